@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.22)
+project(varhold VERSION 0.1.0 LANGUAGES C)
+
+option(VARHOLD_TESTS "Build the tests and examples" OFF)
+option(VARHOLD_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(VARHOLD_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1") # Assertions stay on.
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE VH_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers -fno-semantic-interposition)
+if(VARHOLD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(VARHOLD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Loops that do arithmetic on tensors vectorise, and their integers wrap.
+set(KERNEL_OPTIONS -fwrapv -fno-math-errno -fno-trapping-math)
+if(NOT VARHOLD_SANITIZE)
+  list(APPEND KERNEL_OPTIONS -O3)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson libprotobuf-c)
+pkg_check_modules(STORE REQUIRED IMPORTED_TARGET libzmq libsodium lmdb libisal libzip zlib snappy)
+pkg_check_modules(MATH REQUIRED IMPORTED_TARGET openblas sleef)
+find_library(CSV_LIBRARY csv REQUIRED)
+
+add_subdirectory(proto)
+
+# What code inside the libraries, and the tests of that code, compile against.
+add_library(varhold-internal INTERFACE)
+target_include_directories(varhold-internal INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(varhold-internal SYSTEM INTERFACE ${PROJECT_BINARY_DIR})
+target_link_libraries(varhold-internal INTERFACE PkgConfig::BASE Threads::Threads m)
+
+function(varhold_library name)
+  list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} SHARED ${sources})
+  add_dependencies(${name} varhold-proto)
+  target_include_directories(${name} PUBLIC include)
+  target_link_libraries(${name} PRIVATE varhold-internal)
+  target_link_options(${name} PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endfunction()
+
+# No BLAS here, so that this library is safe inside a PyTorch process.
+varhold_library(varhold common paramserver worker/client)
+target_link_libraries(varhold PRIVATE varhold-proto PkgConfig::STORE ${CSV_LIBRARY})
+
+varhold_library(varhold-graph worker/graph worker/runtime worker/kernels)
+target_link_libraries(varhold-graph PUBLIC varhold PRIVATE PkgConfig::MATH ${CMAKE_DL_LIBS})
+
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS worker/kernels/*.c paramserver/rules/*.c)
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${KERNEL_OPTIONS}")
+
+if(VARHOLD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

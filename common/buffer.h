@@ -1,0 +1,36 @@
+/* Counted blocks of memory, shared without copying by tensors, messages and stored values. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "varhold/status.h"
+
+typedef struct vh_buffer vh_buffer;
+
+/** Uninitialised and aligned to 64 bytes. Unlike GLib, it reports a lack of memory. */
+VH_NODISCARD vh_status vh_buffer_new(size_t size, vh_buffer **out);
+
+/** Counts someone else's memory. `release(context)` runs on the thread that frees it last. */
+vh_buffer *vh_buffer_wrap(void *data, void (*release)(void *), void *context);
+
+vh_buffer *vh_buffer_ref(vh_buffer *buffer);
+void vh_buffer_free(vh_buffer *buffer);
+void *vh_buffer_data(const vh_buffer *buffer);
+
+/** Whether the caller may write: it is the only owner, and the memory is not someone else's. */
+bool vh_buffer_is_exclusive(const vh_buffer *buffer);
+
+/** Bytes inside a buffer, with a count on it. */
+typedef struct vh_span {
+    vh_buffer *owner;
+    char *data;
+    size_t size;
+} vh_span;
+
+/** A span over a new buffer. */
+VH_NODISCARD vh_status vh_span_new(size_t size, vh_span *out);
+
+/** Another owner of part of `span`. */
+vh_span vh_span_share(const vh_span *span, size_t offset, size_t size);
+void vh_span_clear(vh_span *span);

@@ -1,0 +1,51 @@
+/* A server: owns one shard's variables, keeps them in a directory and serves them. */
+#pragma once
+
+#include "varhold/dtype.h"
+
+VH_BEGIN_DECLS
+
+typedef struct vh_server vh_server;
+
+/** Zeros mean defaults. Set `size` to `sizeof(vh_server_options)`. */
+typedef struct vh_server_options {
+    size_t size;
+    const char *listen;   /**< "HOST:PORT"; port 0 picks one. Default "127.0.0.1:7070". */
+    const char *key_file; /**< Default: see docs/keys.md. */
+} vh_server_options;
+
+/**
+ * Opens the shard in `dir`, creating it if the directory is missing or empty, checks all of it,
+ * and starts to listen. Arguments are borrowed for the call; NULL `options` means defaults. The
+ * caller owns `*out` (NULL on failure) and ends it with vh_server_free().
+ *
+ * @retval VH_BUSY    Another process holds the directory or the port.
+ * @retval VH_CORRUPT The contents are damaged; retrying cannot help.
+ */
+VH_API VH_NODISCARD vh_status vh_server_open(const char *dir, const vh_server_options *options,
+                                             vh_server **out);
+
+/** "HOST:PORT", with the port that was picked. Valid as long as the server. */
+VH_API const char *vh_server_address(const vh_server *server);
+
+/** Serves on this thread until a client or vh_server_stop() ends it, then stores what is pending.
+ */
+VH_API VH_NODISCARD vh_status vh_server_run(vh_server *server);
+
+/** Makes vh_server_run() return. Safe from any thread, and from a signal handler. */
+VH_API void vh_server_stop(vh_server *server);
+
+/** Accepts NULL. Not while vh_server_run() runs. */
+VH_API void vh_server_free(vh_server *server);
+
+/**
+ * The directories of the shards in `dir`, in order and ended by NULL. A missing or empty `dir` gets
+ * `count` of them. A `count` of 0 accepts any number, and makes one. The caller owns `*out` and
+ * ends it with vh_store_shards_free().
+ *
+ * @retval VH_MISMATCH The store has another number of shards.
+ */
+VH_API VH_NODISCARD vh_status vh_store_shards(const char *dir, int count, char ***out);
+VH_API void vh_store_shards_free(char **shards);
+
+VH_END_DECLS

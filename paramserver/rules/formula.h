@@ -1,0 +1,48 @@
+/* An update rule with its constants worked out, ready to run over runs of elements. */
+#pragma once
+
+#include "varhold/optimizer.h"
+#include "varhold/rule.h"
+
+/** What a request asks for. It comes from the network, so vh_formula_prepare() checks all of it. */
+typedef struct vh_formula_request {
+    vh_rule rule;
+    vh_dtype dtype;
+    int variable_count; /**< For VH_PUSH: the variable, then its slots in order. */
+    bool has_operand, by_rows;
+    const double *scalars;
+    size_t scalar_count;
+    const vh_instruction *program; /**< Borrowed for as long as the formula is used. */
+    size_t program_length;
+    const vh_optimizer *optimizer; /**< For VH_PUSH. */
+    uint64_t step;                 /**< For VH_PUSH: 1 at the first. */
+} vh_formula_request;
+
+typedef struct vh_formula vh_formula;
+struct vh_formula {
+    /**
+     * Updates `count` elements of each variable in place. It cannot fail, and an element's bits do
+     * not depend on where runs are cut. Pointers are aligned to their element, up to 8 bytes.
+     */
+    void (*apply)(const vh_formula *formula, size_t count, void *const *variables,
+                  const void *operand);
+
+    /**
+     * Set if the last variable has one element for each row. Called with that element and the
+     * row's weights and operand, whole, before `apply` runs over that row of the other variables.
+     */
+    void (*start_row)(vh_formula *formula, void *row_state, size_t count, const void *weights,
+                      const void *operand);
+
+    /** Treat subnormal numbers as zero while it runs, as TensorFlow's kernels do. */
+    bool flushes_subnormals;
+
+    double constants[VH_MAX_SCALARS];
+    const vh_instruction *program;
+    size_t program_length;
+};
+
+VH_NODISCARD vh_status vh_formula_prepare(const vh_formula_request *request, vh_formula *out);
+
+/** Writes `value` as one element of a floating type. */
+void vh_formula_set_element(vh_dtype dtype, double value, void *out);

@@ -1,0 +1,1 @@
+#include "worker/kernels/instance.h"
