@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "common/clock.h"
+#include "varhold/kernel.h"
 
 /* Long enough to bridge the serial parts of a step, short enough to cost nothing when idle. */
 #define POLL_SECONDS 200e-6
@@ -207,4 +208,10 @@ void vh_pool_run(int64_t count, double cost, vh_pool_work *work, void *context)
     vh_pool_job job;
     vh_pool_start(&job, count, (count + ranges - 1) / ranges, work, context);
     vh_pool_finish(&job);
+}
+
+void vh_call_parallel(vh_call *call, int64_t count, double cost, vh_pool_work *work, void *context)
+{
+    (void)call;
+    vh_pool_run(count, cost, work, context);
 }
