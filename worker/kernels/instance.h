@@ -17,6 +17,9 @@ const vh_op *vh_op_table_find(const vh_op_table *table, const char *name);
 /** Every op, sorted by name and ended by NULL. The caller g_free()s the array. */
 const vh_op **vh_op_table_list(const vh_op_table *table);
 
+/** The title that a built-in op is listed under, or NULL for a plugin's. */
+const char *vh_op_table_family(const vh_op_table *table, const vh_op *op);
+
 /** Turns a function body's "node:ARGUMENT:index" into the number of that output. */
 VH_NODISCARD vh_status vh_op_output_index(const vh_op *op, const Vh__Tf__NodeDef *def,
                                           const char *argument, int index, int *out);

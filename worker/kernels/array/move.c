@@ -1,0 +1,153 @@
+#include "worker/kernels/array/move.h"
+
+enum {
+    /* A square of this side, of small elements, stays in the first cache as it is transposed. */
+    TILE = 32,
+    /* How many rows ahead a gather asks for memory. */
+    LOOKAHEAD = 8,
+};
+
+void vh_fill(void *to, const void *value, size_t size, size_t count)
+{
+    if (!value) {
+        memset(to, 0, size * count);
+        return;
+    }
+    char *restrict next = to;
+    const char *restrict pattern = value;
+    VH_BY_SIZE(size, for (size_t i = 0; i < count; i++) memcpy(next + i * SIZE, pattern, SIZE))
+}
+
+void vh_copy_blocks(void *to, int64_t to_step, const void *from, int64_t from_step, size_t size,
+                    int64_t count)
+{
+    if (size == 0)
+        return;
+    VH_BY_SIZE(size, for (int64_t i = 0; i < count; i++)
+                         memcpy((char *)to + i * to_step, (const char *)from + i * from_step, SIZE))
+}
+
+vh_layout vh_layout_of(const vh_tensor *tensor, const vh_shape *shape)
+{
+    vh_layout layout = {vh_tensor_data(tensor)};
+    int64_t step = (int64_t)vh_element_size(tensor);
+    for (int i = shape->rank - 1; i >= 0; i--) {
+        layout.steps[i] = step;
+        step *= shape->dims[i];
+    }
+    return layout;
+}
+
+typedef struct copy_axis {
+    int64_t count, to_step, from_step;
+} copy_axis;
+
+/* A copy with as few axes as possible, innermost first, around blocks that are contiguous. */
+typedef struct copy_plan {
+    size_t block;
+    int rank;
+    copy_axis axes[VH_MAX_RANK];
+} copy_plan;
+
+static void simplify(const vh_layout *to, const vh_layout *from, const vh_shape *shape,
+                     copy_plan *plan)
+{
+    for (int i = shape->rank - 1; i >= 0; i--) {
+        copy_axis axis = {shape->dims[i], to->steps[i], from->steps[i]};
+        copy_axis *inner = plan->rank ? &plan->axes[plan->rank - 1] : NULL;
+        if (axis.count == 1)
+            continue;
+        if (!inner && axis.to_step == (int64_t)plan->block && axis.from_step == axis.to_step)
+            plan->block *= axis.count;
+        else if (inner && axis.to_step == inner->to_step * inner->count &&
+                 axis.from_step == inner->from_step * inner->count)
+            inner->count *= axis.count;
+        else
+            plan->axes[plan->rank++] = axis;
+    }
+}
+
+/* Moves the axis along which the source is contiguous next to the innermost, if there is one. */
+static bool pair_for_transpose(copy_plan *plan)
+{
+    for (int i = 1; i < plan->rank; i++) {
+        copy_axis axis = plan->axes[i];
+        if (axis.from_step == (int64_t)plan->block && plan->axes[0].from_step != 0) {
+            plan->axes[i] = plan->axes[1];
+            plan->axes[1] = axis;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void copy_plane(char *to, const char *from, const copy_plan *plan, int64_t tile)
+{
+    copy_axis x = plan->axes[0], y = plan->axes[1];
+    for (int64_t top = 0; top < y.count; top += tile) {
+        for (int64_t left = 0; left < x.count; left += tile) {
+            for (int64_t row = top; row < MIN(top + tile, y.count); row++)
+                vh_copy_blocks(to + row * y.to_step + left * x.to_step, x.to_step,
+                               from + row * y.from_step + left * x.from_step, x.from_step,
+                               plan->block, MIN(tile, x.count - left));
+        }
+    }
+}
+
+static void copy_axes(char *to, const char *from, const copy_plan *plan, int rank, int64_t tile)
+{
+    if (rank == 2) {
+        copy_plane(to, from, plan, tile);
+        return;
+    }
+    copy_axis axis = plan->axes[rank - 1];
+    for (int64_t i = 0; i < axis.count; i++)
+        copy_axes(to + i * axis.to_step, from + i * axis.from_step, plan, rank - 1, tile);
+}
+
+void vh_copy_strided(const vh_layout *to, const vh_layout *from, const vh_shape *shape,
+                     size_t element_size)
+{
+    if (vh_shape_count(shape) == 0)
+        return;
+    copy_plan plan = {element_size};
+    simplify(to, from, shape, &plan);
+    int64_t tile = pair_for_transpose(&plan) ? TILE : INT64_MAX / 2;
+    while (plan.rank < 2)
+        plan.axes[plan.rank++] = (copy_axis){1};
+    copy_axes(to->data, from->data, &plan, plan.rank, tile);
+}
+
+vh_status vh_strided_output(vh_call *call, const vh_tensor *source, const vh_layout *from,
+                            const vh_shape *walk, const vh_shape *shape)
+{
+    size_t size = vh_element_size(source);
+    vh_layout to = vh_layout_of(source, walk);
+    copy_plan plan = {size};
+    simplify(&to, from, walk, &plan);
+    if (plan.rank == 0 && vh_shape_count(walk) > 0)
+        return vh_call_view_output(call, 0, source, (from->data - to.data) / (int64_t)size, shape);
+    vh_tensor *output;
+    VH_TRY(vh_call_new_output(call, 0, shape, &output));
+    to.data = vh_tensor_data(output);
+    vh_copy_strided(&to, from, walk, size);
+    return VH_OK;
+}
+
+void vh_gather_rows(void *to, const void *from, vh_indices indices, size_t size)
+{
+    const char *rows = from;
+    VH_BY_SIZE(
+        size, for (int64_t i = 0; i < indices.count; i++) {
+            if (SIZE > 16 && i + LOOKAHEAD < indices.count)
+                __builtin_prefetch(rows + vh_index_at(indices, i + LOOKAHEAD) * SIZE);
+            memcpy((char *)to + i * SIZE, rows + vh_index_at(indices, i) * SIZE, SIZE);
+        })
+}
+
+void vh_scatter_rows(void *to, const void *from, vh_indices indices, size_t size)
+{
+    VH_BY_SIZE(size, for (int64_t i = 0; i < indices.count; i++)
+                         memcpy((char *)to + vh_index_at(indices, i) * SIZE,
+                                (const char *)from + i * SIZE, SIZE))
+}

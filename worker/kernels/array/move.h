@@ -1,0 +1,62 @@
+/* Moving elements by their size alone, whatever their type. */
+#pragma once
+
+#include "worker/kernels/op.h"
+
+static inline size_t vh_element_size(const vh_tensor *tensor)
+{
+    return vh_dtype_size(vh_tensor_dtype(tensor));
+}
+
+/** The bytes in one row: what remains of `tensor` once `axes` leading indices are given. */
+static inline size_t vh_row_bytes(const vh_tensor *tensor, int axes)
+{
+    return vh_element_size(tensor) *
+           vh_dims_product(vh_tensor_shape(tensor), axes, vh_rank(tensor));
+}
+
+/** Runs the statement with `SIZE` equal to `size`, and a constant if small, so memcpy inlines. */
+#define VH_BY_SIZE(size, ...)                    \
+    switch (size) {                              \
+        VH_SIZE_CASE(case 1, 1, __VA_ARGS__)     \
+        VH_SIZE_CASE(case 2, 2, __VA_ARGS__)     \
+        VH_SIZE_CASE(case 4, 4, __VA_ARGS__)     \
+        VH_SIZE_CASE(case 8, 8, __VA_ARGS__)     \
+        VH_SIZE_CASE(case 16, 16, __VA_ARGS__)   \
+        VH_SIZE_CASE(default, size, __VA_ARGS__) \
+    }
+#define VH_SIZE_CASE(label, value, ...) \
+    label : {                           \
+        const size_t SIZE = (value);    \
+        __VA_ARGS__;                    \
+        break;                          \
+    }
+
+/** Writes `count` copies of the `size` bytes at `value`, or zeros if that is NULL. */
+void vh_fill(void *to, const void *value, size_t size, size_t count);
+
+/** Copies `count` blocks of `size` bytes that lie the given numbers of bytes apart. */
+void vh_copy_blocks(void *to, int64_t to_step, const void *from, int64_t from_step, size_t size,
+                    int64_t count);
+
+/** Where elements lie: the first, and the bytes to the next along each axis, of either sign. */
+typedef struct vh_layout {
+    char *data;
+    int64_t steps[VH_MAX_RANK];
+} vh_layout;
+
+/** The row-major layout of `shape` over the elements of `tensor`. */
+vh_layout vh_layout_of(const vh_tensor *tensor, const vh_shape *shape);
+
+/** Copies an array of `shape` from one layout to another. Every slice and transpose is this. */
+void vh_copy_strided(const vh_layout *to, const vh_layout *from, const vh_shape *shape,
+                     size_t element_size);
+
+/** Makes output 0, of `shape`, from what `from` describes inside `source`: a view if it can be. */
+VH_NODISCARD vh_status vh_strided_output(vh_call *call, const vh_tensor *source,
+                                         const vh_layout *from, const vh_shape *walk,
+                                         const vh_shape *shape);
+
+/** to[i] = from[indices[i]], and to[indices[i]] = from[i], for rows of `size` bytes. Unchecked. */
+void vh_gather_rows(void *to, const void *from, vh_indices indices, size_t size);
+void vh_scatter_rows(void *to, const void *from, vh_indices indices, size_t size);
