@@ -68,6 +68,10 @@ target_link_libraries(varhold-graph PUBLIC varhold PRIVATE PkgConfig::MATH ${CMA
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS worker/kernels/*.c paramserver/rules/*.c)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${KERNEL_OPTIONS}")
 
+# An update must give the same bits wherever its runs are cut, and on whichever server it runs.
+file(GLOB rule_sources CONFIGURE_DEPENDS paramserver/rules/*.c)
+set_property(SOURCE ${rule_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+
 if(VARHOLD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -38,6 +38,9 @@ typedef struct vh_slot {
     bool per_row; /**< Its shape is [rows], not the variable's. */
 } vh_slot;
 
+/** The kind as JSON spells it, such as "adam"; "none" for VH_NO_OPTIMIZER. */
+VH_API const char *vh_optimizer_name(vh_optimizer_kind kind);
+
 VH_API vh_optimizer vh_optimizer_defaults(vh_optimizer_kind kind);
 
 /** @retval VH_INVALID_ARGUMENT A setting is out of range, or `dtype` is not a floating type. */

@@ -15,7 +15,7 @@ VH_BEGIN_DECLS
  * that it appears, in order, except by VH_PUSH, which first sums its rows.
  */
 typedef enum vh_rule {
-    /* One variable and an operand. Integers wrap. */
+    /* One variable and an operand. Integers wrap, and divide toward zero. NaN wins min and max. */
     VH_ASSIGN = 1,
     VH_ADD,
     VH_SUBTRACT,
