@@ -18,6 +18,30 @@ void vh_fill(void *to, const void *value, size_t size, size_t count)
     VH_BY_SIZE(size, for (size_t i = 0; i < count; i++) memcpy(next + i * SIZE, pattern, SIZE))
 }
 
+vh_status vh_filled_output(vh_call *call, int index, const vh_shape *shape, const void *value,
+                           vh_tensor **out)
+{
+    VH_TRY(vh_call_new_output(call, index, shape, out));
+    vh_fill(vh_tensor_data(*out), value, vh_element_size(*out), vh_tensor_count(*out));
+    return VH_OK;
+}
+
+vh_status vh_copied_output(vh_call *call, vh_tensor **out)
+{
+    const vh_tensor *input = vh_call_input(call, 0);
+    bool reusable = vh_tensor_is_exclusive(input) &&
+                    vh_dtype_is(vh_tensor_dtype(input), VH_KINDS_NUMBER | VH_KIND_BOOL);
+    for (int i = 1; i < vh_call_input_count(call); i++)
+        reusable &= vh_call_input(call, i) != input;
+    if (reusable) {
+        vh_call_set_output(call, 0, *out = (vh_tensor *)input);
+        return VH_OK;
+    }
+    VH_TRY(vh_call_new_output(call, 0, vh_tensor_shape(input), out));
+    memcpy(vh_tensor_data(*out), vh_tensor_data(input), vh_tensor_bytes(input));
+    return VH_OK;
+}
+
 void vh_copy_blocks(void *to, int64_t to_step, const void *from, int64_t from_step, size_t size,
                     int64_t count)
 {
@@ -36,6 +60,21 @@ vh_layout vh_layout_of(const vh_tensor *tensor, const vh_shape *shape)
         step *= shape->dims[i];
     }
     return layout;
+}
+
+void vh_layout_flip(vh_layout *layout, int axis, int64_t count)
+{
+    layout->data += MAX(count - 1, 0) * layout->steps[axis];
+    layout->steps[axis] = -layout->steps[axis];
+}
+
+vh_status vh_walk_add(vh_shape *walk, vh_layout *layout, int64_t count, int64_t step)
+{
+    if (count == 1)
+        return VH_OK;
+    VH_TRY(vh_shape_append(walk, VH_SHAPE(count), 0, 1));
+    layout->steps[walk->rank - 1] = step;
+    return vh_shape_set(walk, walk->rank, walk->dims);
 }
 
 typedef struct copy_axis {
@@ -131,6 +170,16 @@ vh_status vh_strided_output(vh_call *call, const vh_tensor *source, const vh_lay
     VH_TRY(vh_call_new_output(call, 0, shape, &output));
     to.data = vh_tensor_data(output);
     vh_copy_strided(&to, from, walk, size);
+    return VH_OK;
+}
+
+vh_status vh_gathered_output(vh_call *call, int index, const vh_shape *shape,
+                             const vh_tensor *source, int axes, vh_indices indices)
+{
+    vh_tensor *output;
+    VH_TRY(vh_call_new_output(call, index, shape, &output));
+    vh_gather_rows(vh_tensor_data(output), vh_tensor_data(source), indices,
+                   vh_row_bytes(source, axes));
     return VH_OK;
 }
 

@@ -8,6 +8,11 @@ static inline size_t vh_element_size(const vh_tensor *tensor)
     return vh_dtype_size(vh_tensor_dtype(tensor));
 }
 
+static inline char *vh_element_at(const vh_tensor *tensor, int64_t index)
+{
+    return (char *)vh_tensor_data(tensor) + index * vh_element_size(tensor);
+}
+
 /** The bytes in one row: what remains of `tensor` once `axes` leading indices are given. */
 static inline size_t vh_row_bytes(const vh_tensor *tensor, int axes)
 {
@@ -35,6 +40,13 @@ static inline size_t vh_row_bytes(const vh_tensor *tensor, int axes)
 /** Writes `count` copies of the `size` bytes at `value`, or zeros if that is NULL. */
 void vh_fill(void *to, const void *value, size_t size, size_t count);
 
+/** vh_call_new_output(), with every element a copy of `value`. */
+VH_NODISCARD vh_status vh_filled_output(vh_call *call, int index, const vh_shape *shape,
+                                        const void *value, vh_tensor **out);
+
+/** Makes output 0 a copy of input 0 that the kernel may change: that input's memory if it can. */
+VH_NODISCARD vh_status vh_copied_output(vh_call *call, vh_tensor **out);
+
 /** Copies `count` blocks of `size` bytes that lie the given numbers of bytes apart. */
 void vh_copy_blocks(void *to, int64_t to_step, const void *from, int64_t from_step, size_t size,
                     int64_t count);
@@ -48,14 +60,27 @@ typedef struct vh_layout {
 /** The row-major layout of `shape` over the elements of `tensor`. */
 vh_layout vh_layout_of(const vh_tensor *tensor, const vh_shape *shape);
 
+/** Reverses an axis of `count` elements. */
+void vh_layout_flip(vh_layout *layout, int axis, int64_t count);
+
+/** Adds an innermost axis to a shape and its layout. Fails past the limits on shapes. */
+VH_NODISCARD vh_status vh_walk_add(vh_shape *walk, vh_layout *layout, int64_t count, int64_t step);
+
 /** Copies an array of `shape` from one layout to another. Every slice and transpose is this. */
 void vh_copy_strided(const vh_layout *to, const vh_layout *from, const vh_shape *shape,
                      size_t element_size);
 
-/** Makes output 0, of `shape`, from what `from` describes inside `source`: a view if it can be. */
+/**
+ * Makes output 0, of `shape`, from the array of the shape `walk` that `from` describes inside
+ * `source`. If that is contiguous, nothing is copied.
+ */
 VH_NODISCARD vh_status vh_strided_output(vh_call *call, const vh_tensor *source,
                                          const vh_layout *from, const vh_shape *walk,
                                          const vh_shape *shape);
+
+/** Makes an output of `shape` from rows of `source`, whose first `axes` axes the indices count. */
+VH_NODISCARD vh_status vh_gathered_output(vh_call *call, int index, const vh_shape *shape,
+                                          const vh_tensor *source, int axes, vh_indices indices);
 
 /** to[i] = from[indices[i]], and to[indices[i]] = from[i], for rows of `size` bytes. Unchecked. */
 void vh_gather_rows(void *to, const void *from, vh_indices indices, size_t size);
