@@ -7,6 +7,7 @@
 
 #include "common/clock.h"
 #include "varhold/kernel.h"
+#include "worker/kernels/float_mode.h"
 
 /* Long enough to bridge the serial parts of a step, short enough to cost nothing when idle. */
 #define POLL_SECONDS 200e-6
@@ -132,7 +133,9 @@ static bool run_one_range(const vh_pool_job *own)
 
     int outer = depth;
     depth = job->depth + 1;
+    unsigned mode = vh_float_mode_swap(job->float_mode);
     job->work(job->context, first, end);
+    vh_float_mode_swap(mode);
     depth = outer;
     bool is_own = job == own;
     if (atomic_fetch_sub(&job->unfinished, end - first) == end - first && !is_own)
@@ -167,7 +170,8 @@ static void start_helpers(int count)
 void vh_pool_start(vh_pool_job *job, int64_t count, int64_t grain, vh_pool_work *work,
                    void *context)
 {
-    *job = (vh_pool_job){work, context, count, MAX(grain, 1), 0, MAX(count, 0), depth};
+    *job = (vh_pool_job){work, context,       count, MAX(grain, 1),
+                         0,    MAX(count, 0), depth, vh_float_mode()};
     if (count <= 0)
         return;
     int helpers = vh_pool_size() - 1;

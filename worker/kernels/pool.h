@@ -37,6 +37,7 @@ typedef struct vh_pool_job {
     int64_t count, grain, taken;
     _Atomic int64_t unfinished;
     int depth;
+    unsigned float_mode; /* The starter's, so that every thread computes the same bits. */
     struct vh_pool_job *next;
 } vh_pool_job;
 
