@@ -3,6 +3,7 @@
 
 #include "worker/kernels/array/move.h"
 #include "worker/kernels/array/shape.h"
+#include "worker/kernels/math/convert.h"
 
 static vh_status expect_one_value(const vh_tensor *tensor, const char *what)
 {
@@ -42,21 +43,10 @@ static vh_status ones_like(vh_call *call, G_GNUC_UNUSED void *state)
     vh_dtype dtype = vh_tensor_dtype(input);
     VH_CHECK(vh_dtype_is(dtype, VH_KINDS_NUMBER | VH_KIND_BOOL), "%s has no one",
              vh_dtype_name(dtype));
-    union {
-        double wide[2];
-        float narrow;
-        uint16_t bits;
-    } one = {{0, 0}};
-    if (dtype == VH_FLOAT64 || dtype == VH_COMPLEX128)
-        one.wide[0] = 1;
-    else if (dtype == VH_FLOAT32 || dtype == VH_COMPLEX64)
-        one.narrow = 1;
-    else if (dtype == VH_FLOAT16)
-        one.bits = vh_float16_from_float(1);
-    else
-        one.bits = dtype == VH_BFLOAT16 ? vh_bfloat16_from_float(1) : 1;
+    double one[2];
+    vh_convert(1, VH_BOOL, &(bool){true}, dtype, one);
     vh_tensor *output;
-    return vh_filled_output(call, 0, vh_tensor_shape(input), &one, &output);
+    return vh_filled_output(call, 0, vh_tensor_shape(input), one, &output);
 }
 
 /* A row of ranges: how many values lie from start to limit, or -1 if none can, and the values. */

@@ -48,6 +48,8 @@ static const vh_op ops[] = {
     {"Const", "-> output:dtype", "value:tensor, dtype:type", constant, create_const, destroy_const},
     {"HostConst", "-> output:dtype", "value:tensor, dtype:type", constant, create_const,
      destroy_const},
+    {"Placeholder", "-> output:dtype", "dtype:type, shape:shape=null"},
+    {"PlaceholderWithDefault", "input:dtype -> output:dtype", "dtype:type, shape:shape", identity},
     {"NoOp", "->", "", identity},
     {"Identity", "input:T -> output:T", "T:type", identity},
     {"IdentityN", "input:T -> output:T", "T:list(type)", identity},

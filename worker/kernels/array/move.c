@@ -51,9 +51,9 @@ void vh_copy_blocks(void *to, int64_t to_step, const void *from, int64_t from_st
                          memcpy((char *)to + i * to_step, (const char *)from + i * from_step, SIZE))
 }
 
-vh_layout vh_layout_of(const vh_tensor *tensor, const vh_shape *shape)
+vh_strides vh_strides_of(const vh_tensor *tensor, const vh_shape *shape)
 {
-    vh_layout layout = {vh_tensor_data(tensor)};
+    vh_strides layout = {vh_tensor_data(tensor)};
     int64_t step = (int64_t)vh_element_size(tensor);
     for (int i = shape->rank - 1; i >= 0; i--) {
         layout.steps[i] = step;
@@ -62,13 +62,13 @@ vh_layout vh_layout_of(const vh_tensor *tensor, const vh_shape *shape)
     return layout;
 }
 
-void vh_layout_flip(vh_layout *layout, int axis, int64_t count)
+void vh_strides_flip(vh_strides *layout, int axis, int64_t count)
 {
     layout->data += MAX(count - 1, 0) * layout->steps[axis];
     layout->steps[axis] = -layout->steps[axis];
 }
 
-vh_status vh_walk_add(vh_shape *walk, vh_layout *layout, int64_t count, int64_t step)
+vh_status vh_walk_add(vh_shape *walk, vh_strides *layout, int64_t count, int64_t step)
 {
     if (count == 1)
         return VH_OK;
@@ -88,7 +88,7 @@ typedef struct copy_plan {
     copy_axis axes[VH_MAX_RANK];
 } copy_plan;
 
-static void simplify(const vh_layout *to, const vh_layout *from, const vh_shape *shape,
+static void simplify(const vh_strides *to, const vh_strides *from, const vh_shape *shape,
                      copy_plan *plan)
 {
     for (int i = shape->rank - 1; i >= 0; i--) {
@@ -144,7 +144,7 @@ static void copy_axes(char *to, const char *from, const copy_plan *plan, int ran
         copy_axes(to + i * axis.to_step, from + i * axis.from_step, plan, rank - 1, tile);
 }
 
-void vh_copy_strided(const vh_layout *to, const vh_layout *from, const vh_shape *shape,
+void vh_copy_strided(const vh_strides *to, const vh_strides *from, const vh_shape *shape,
                      size_t element_size)
 {
     if (vh_shape_count(shape) == 0)
@@ -157,11 +157,20 @@ void vh_copy_strided(const vh_layout *to, const vh_layout *from, const vh_shape 
     copy_axes(to->data, from->data, &plan, plan.rank, tile);
 }
 
-vh_status vh_strided_output(vh_call *call, const vh_tensor *source, const vh_layout *from,
+vh_status vh_strided_tensor(vh_dtype dtype, const vh_strides *from, const vh_shape *shape,
+                            vh_tensor **out)
+{
+    VH_TRY(vh_tensor_new(dtype, shape, out));
+    vh_strides to = vh_strides_of(*out, shape);
+    vh_copy_strided(&to, from, shape, vh_dtype_size(dtype));
+    return VH_OK;
+}
+
+vh_status vh_strided_output(vh_call *call, const vh_tensor *source, const vh_strides *from,
                             const vh_shape *walk, const vh_shape *shape)
 {
     size_t size = vh_element_size(source);
-    vh_layout to = vh_layout_of(source, walk);
+    vh_strides to = vh_strides_of(source, walk);
     copy_plan plan = {size};
     simplify(&to, from, walk, &plan);
     if (plan.rank == 0 && vh_shape_count(walk) > 0)

@@ -52,30 +52,34 @@ void vh_copy_blocks(void *to, int64_t to_step, const void *from, int64_t from_st
                     int64_t count);
 
 /** Where elements lie: the first, and the bytes to the next along each axis, of either sign. */
-typedef struct vh_layout {
+typedef struct vh_strides {
     char *data;
     int64_t steps[VH_MAX_RANK];
-} vh_layout;
+} vh_strides;
 
 /** The row-major layout of `shape` over the elements of `tensor`. */
-vh_layout vh_layout_of(const vh_tensor *tensor, const vh_shape *shape);
+vh_strides vh_strides_of(const vh_tensor *tensor, const vh_shape *shape);
 
 /** Reverses an axis of `count` elements. */
-void vh_layout_flip(vh_layout *layout, int axis, int64_t count);
+void vh_strides_flip(vh_strides *layout, int axis, int64_t count);
 
 /** Adds an innermost axis to a shape and its layout. Fails past the limits on shapes. */
-VH_NODISCARD vh_status vh_walk_add(vh_shape *walk, vh_layout *layout, int64_t count, int64_t step);
+VH_NODISCARD vh_status vh_walk_add(vh_shape *walk, vh_strides *layout, int64_t count, int64_t step);
 
 /** Copies an array of `shape` from one layout to another. Every slice and transpose is this. */
-void vh_copy_strided(const vh_layout *to, const vh_layout *from, const vh_shape *shape,
+void vh_copy_strided(const vh_strides *to, const vh_strides *from, const vh_shape *shape,
                      size_t element_size);
+
+/** A packed copy of what `from` describes. Its strings still point into the source. */
+VH_NODISCARD vh_status vh_strided_tensor(vh_dtype dtype, const vh_strides *from,
+                                         const vh_shape *shape, vh_tensor **out);
 
 /**
  * Makes output 0, of `shape`, from the array of the shape `walk` that `from` describes inside
  * `source`. If that is contiguous, nothing is copied.
  */
 VH_NODISCARD vh_status vh_strided_output(vh_call *call, const vh_tensor *source,
-                                         const vh_layout *from, const vh_shape *walk,
+                                         const vh_strides *from, const vh_shape *walk,
                                          const vh_shape *shape);
 
 /** Makes an output of `shape` from rows of `source`, whose first `axes` axes the indices count. */

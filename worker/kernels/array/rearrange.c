@@ -8,7 +8,7 @@ static vh_status transpose(vh_call *call, G_GNUC_UNUSED void *state)
     VH_TRY(vh_read_ints(vh_call_input(call, 1), "perm", &order));
     VH_CHECK(order.rank == shape.rank, "perm %s does not fit the shape %s",
              vh_shape_format(&order).text, VH_SHAPE_TEXT(input));
-    vh_layout packed = vh_layout_of(input, vh_tensor_shape(input)), from = {packed.data};
+    vh_strides packed = vh_strides_of(input, vh_tensor_shape(input)), from = {packed.data};
     bool seen[VH_MAX_RANK] = {false};
     for (int i = 0; i < shape.rank; i++) {
         int axis;
@@ -47,7 +47,7 @@ static vh_status tile(vh_call *call, G_GNUC_UNUSED void *state)
     VH_TRY(vh_read_shape(vh_call_input(call, 1), "multiples", &multiples));
     VH_CHECK(multiples.rank == shape.rank, "multiples %s do not fit the shape %s",
              vh_shape_format(&multiples).text, VH_SHAPE_TEXT(input));
-    vh_layout packed = vh_layout_of(input, &shape), from = {packed.data};
+    vh_strides packed = vh_strides_of(input, &shape), from = {packed.data};
     for (int i = 0; i < shape.rank; i++) {
         VH_TRY(vh_walk_add(&walk, &from, multiples.dims[i], 0));
         VH_TRY(vh_walk_add(&walk, &from, shape.dims[i], packed.steps[i]));
@@ -60,10 +60,10 @@ static vh_status mirror(vh_call *call, const bool *flipped)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     const vh_shape *shape = vh_tensor_shape(input);
-    vh_layout from = vh_layout_of(input, shape);
+    vh_strides from = vh_strides_of(input, shape);
     for (int i = 0; i < shape->rank; i++) {
         if (flipped[i])
-            vh_layout_flip(&from, i, shape->dims[i]);
+            vh_strides_flip(&from, i, shape->dims[i]);
     }
     return vh_strided_output(call, input, &from, shape, shape);
 }
@@ -111,12 +111,12 @@ static vh_status reverse_sequence(vh_call *call, void *state)
     memcpy(vh_tensor_data(output), vh_tensor_data(input), vh_tensor_bytes(input));
     part.dims[batch] = 1;
     for (int64_t i = 0; i < lengths.count; i++) {
-        vh_layout to = vh_layout_of(output, vh_tensor_shape(input));
-        vh_layout from = vh_layout_of(input, vh_tensor_shape(input));
+        vh_strides to = vh_strides_of(output, vh_tensor_shape(input));
+        vh_strides from = vh_strides_of(input, vh_tensor_shape(input));
         to.data += i * to.steps[batch];
         from.data += i * from.steps[batch];
         part.dims[time] = vh_index_at(lengths, i);
-        vh_layout_flip(&from, (int)time, part.dims[time]);
+        vh_strides_flip(&from, (int)time, part.dims[time]);
         vh_copy_strided(&to, &from, &part, vh_element_size(input));
     }
     return VH_OK;
@@ -143,7 +143,7 @@ static vh_status read_shifts(const vh_call *call, int64_t *out)
 }
 
 /* Each shifted axis from `axis` on is two pieces that change places. */
-static void roll_pieces(vh_layout to, vh_layout from, vh_shape shape, const int64_t *shifts,
+static void roll_pieces(vh_strides to, vh_strides from, vh_shape shape, const int64_t *shifts,
                         int axis, size_t size)
 {
     while (axis < shape.rank && shifts[axis] == 0)
@@ -153,7 +153,7 @@ static void roll_pieces(vh_layout to, vh_layout from, vh_shape shape, const int6
         return;
     }
     int64_t moved = shifts[axis], kept = shape.dims[axis] - moved;
-    vh_layout tail = from;
+    vh_strides tail = from;
     tail.data += kept * from.steps[axis];
     shape.dims[axis] = moved;
     roll_pieces(to, tail, shape, shifts, axis + 1, size);
@@ -171,7 +171,7 @@ static vh_status roll(vh_call *call, G_GNUC_UNUSED void *state)
     VH_TRY(read_shifts(call, shifts));
     VH_TRY(vh_call_new_output(call, 0, shape, &output));
     if (vh_tensor_count(input) > 0)
-        roll_pieces(vh_layout_of(output, shape), vh_layout_of(input, shape), *shape, shifts, 0,
+        roll_pieces(vh_strides_of(output, shape), vh_strides_of(input, shape), *shape, shifts, 0,
                     vh_element_size(input));
     return VH_OK;
 }

@@ -9,7 +9,7 @@ static vh_status slice(vh_call *call, G_GNUC_UNUSED void *state)
     VH_TRY(vh_read_ints(vh_call_input(call, 2), "size", &size));
     VH_CHECK(begin.rank == vh_rank(input) && size.rank == begin.rank,
              "begin and size must have a value for each dimension of %s", VH_SHAPE_TEXT(input));
-    vh_layout from = vh_layout_of(input, vh_tensor_shape(input));
+    vh_strides from = vh_strides_of(input, vh_tensor_shape(input));
     for (int i = 0; i < size.rank; i++) {
         int64_t start = begin.dims[i], room = vh_dim(input, i) - start;
         size.dims[i] = size.dims[i] == -1 ? room : size.dims[i];
@@ -112,9 +112,9 @@ static vh_status select_strided(const vh_call *call, const slice_masks *masks,
     return select_whole(out, array, array->rank - out->counts.rank);
 }
 
-static vh_layout selected_layout(const vh_tensor *array, const selection *selected)
+static vh_strides selected_layout(const vh_tensor *array, const selection *selected)
 {
-    vh_layout layout = vh_layout_of(array, vh_tensor_shape(array));
+    vh_strides layout = vh_strides_of(array, vh_tensor_shape(array));
     for (int i = 0; i < selected->counts.rank; i++) {
         layout.data += selected->start[i] * layout.steps[i];
         layout.steps[i] *= selected->stride[i];
@@ -127,7 +127,7 @@ static vh_status strided_slice(vh_call *call, void *state)
     const vh_tensor *input = vh_call_input(call, 0);
     selection selected;
     VH_TRY(select_strided(call, state, vh_tensor_shape(input), &selected));
-    vh_layout from = selected_layout(input, &selected);
+    vh_strides from = selected_layout(input, &selected);
     return vh_strided_output(call, input, &from, &selected.counts, &selected.shape);
 }
 
@@ -143,18 +143,18 @@ static vh_status strided_slice_grad(vh_call *call, void *state)
              vh_shape_format(&selected.shape).text);
     vh_tensor *output;
     VH_TRY(vh_call_zero_output(call, 0, &shape, &output));
-    vh_layout to = selected_layout(output, &selected),
-              from = vh_layout_of(gradient, &selected.counts);
+    vh_strides to = selected_layout(output, &selected),
+               from = vh_strides_of(gradient, &selected.counts);
     vh_copy_strided(&to, &from, &selected.counts, vh_element_size(output));
     return VH_OK;
 }
 
 /* Lays `value` over the selection, repeating it along the axes where it has one element. */
-static vh_status broadcast_over(const vh_tensor *value, const selection *selected, vh_layout *out)
+static vh_status broadcast_over(const vh_tensor *value, const selection *selected, vh_strides *out)
 {
     const vh_shape *shape = &selected->shape;
-    vh_layout packed = vh_layout_of(value, vh_tensor_shape(value));
-    *out = (vh_layout){packed.data};
+    vh_strides packed = vh_strides_of(value, vh_tensor_shape(value));
+    *out = (vh_strides){packed.data};
     /* Axes of other sizes than one come in the same order in the result as in the array. */
     int axis = selected->counts.rank;
     for (int i = 1; i <= MAX(shape->rank, vh_rank(value)); i++) {
@@ -174,12 +174,12 @@ static vh_status broadcast_over(const vh_tensor *value, const selection *selecte
 static vh_status strided_slice_update(vh_call *call, void *state)
 {
     selection selected;
-    vh_layout from;
+    vh_strides from;
     vh_tensor *output;
     VH_TRY(select_strided(call, state, vh_tensor_shape(vh_call_input(call, 0)), &selected));
     VH_TRY(broadcast_over(vh_call_input(call, 4), &selected, &from));
     VH_TRY(vh_copied_output(call, &output));
-    vh_layout to = selected_layout(output, &selected);
+    vh_strides to = selected_layout(output, &selected);
     vh_copy_strided(&to, &from, &selected.counts, vh_element_size(output));
     return VH_OK;
 }

@@ -29,8 +29,8 @@ static vh_status rotate(vh_math *m, const vh_tensor *x, int split, const vh_tens
     int64_t columns = vh_dims_product(shape, split, shape->rank);
     vh_shape walk = {3, {shape->dims[0], columns, rows}};
     int64_t size = (int64_t)vh_element_size(x);
-    vh_layout to = vh_layout_of(*out, &walk);
-    vh_layout from = {vh_tensor_data(x), {to.steps[0], size, columns * size}};
+    vh_strides to = vh_strides_of(*out, &walk);
+    vh_strides from = {vh_tensor_data(x), {to.steps[0], size, columns * size}};
     vh_copy_strided(&to, &from, &walk, size);
     return VH_OK;
 }
