@@ -11,6 +11,8 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 #include "common/message.h"
 
 typedef enum vh_event_kind {

@@ -1,0 +1,151 @@
+#include "common/cluster.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/transport/address.h"
+
+#define MAX_FILE_BYTES (4 << 20)
+
+/* In one spelling, so that two mentions of a server compare equal. */
+static vh_status add_address(GPtrArray *list, const char *text)
+{
+    g_autofree char *trimmed = g_strstrip(g_strdup(text));
+    if (vh_address_is_inproc(trimmed)) {
+        g_ptr_array_add(list, g_steal_pointer(&trimmed));
+        return VH_OK;
+    }
+    vh_address address;
+    VH_TRY(vh_address_parse(trimmed, false, &address));
+    g_ptr_array_add(list, vh_address_format(&address));
+    return VH_OK;
+}
+
+static vh_status read_list(const char *text, GPtrArray *servers)
+{
+    g_auto(GStrv) parts = g_strsplit_set(text, ", \t\r\n", -1);
+    for (char **part = parts; *part; part++)
+        if (**part)
+            VH_TRY(add_address(servers, *part));
+    return VH_OK;
+}
+
+static json_t *member(json_t *object, const char *name)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(object, key, value)
+    {
+        if (g_ascii_strcasecmp(key, name) == 0)
+            return value;
+    }
+    return NULL;
+}
+
+/* A job is a list of addresses, or an object that has them under "0", "1" and so on. */
+static vh_status read_job(json_t *jobs, const char *name, GPtrArray *list)
+{
+    json_t *job = member(jobs, name);
+    if (job && !json_is_array(job) && !json_is_object(job))
+        return vh_fail(VH_INVALID_ARGUMENT, "\"%s\" is not a list of addresses", name);
+    for (size_t i = 0; i < json_array_size(job) + json_object_size(job); i++) {
+        g_autofree char *index = g_strdup_printf("%zu", i);
+        json_t *task = json_is_array(job) ? json_array_get(job, i) : json_object_get(job, index);
+        if (!json_is_string(task))
+            return vh_fail(VH_INVALID_ARGUMENT, "task %zu of \"%s\" has no address", i, name);
+        VH_TRY(add_address(list, json_string_value(task)));
+    }
+    return VH_OK;
+}
+
+static vh_status read_json(const char *text, GPtrArray *servers, GPtrArray *workers)
+{
+    json_error_t error;
+    json_auto_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &error);
+    if (!root)
+        return vh_fail(VH_INVALID_ARGUMENT, "bad JSON on line %d: %s", error.line, error.text);
+    json_t *jobs = member(root, "cluster") ? member(root, "cluster") : root;
+    VH_TRY(read_job(jobs, "ps", servers));
+    if (servers->len == 0)
+        return vh_fail(VH_INVALID_ARGUMENT, "it lists no server under \"cluster\" and \"ps\"");
+    return read_job(jobs, "worker", workers);
+}
+
+static vh_status read_file(const char *path, GPtrArray *servers, GPtrArray *workers)
+{
+    FILE *file = fopen(path, "re");
+    if (!file && errno == ENOENT)
+        return vh_fail(VH_NOT_FOUND, "there is no such file, and it is not HOST:PORT either");
+    if (!file)
+        return vh_fail(VH_IO, "%s", g_strerror(errno));
+    g_autofree char *text = g_malloc0(MAX_FILE_BYTES + 2);
+    size_t size = fread(text, 1, MAX_FILE_BYTES + 1, file);
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    if (error)
+        return vh_fail(VH_IO, "%s", g_strerror(error));
+    if (size > MAX_FILE_BYTES)
+        return vh_fail(VH_LIMIT, "it is larger than %d MiB", MAX_FILE_BYTES >> 20);
+    if (!g_utf8_validate_len(text, size, NULL))
+        return vh_fail(VH_INVALID_ARGUMENT, "it is not UTF-8 text");
+    return read_json(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), servers, workers);
+}
+
+static vh_status read_any(const char *text, GPtrArray *servers, GPtrArray *workers)
+{
+    if (text[strspn(text, " \t\r\n")] == '{')
+        return read_json(text, servers, workers);
+    if (*text && (!strchr(text, ':') || g_file_test(text, G_FILE_TEST_EXISTS)))
+        return vh_context(read_file(text, servers, workers), "cluster '%s'", text);
+    return read_list(text, servers);
+}
+
+static vh_status read_environment(GPtrArray *servers, GPtrArray *workers)
+{
+    static const char *const names[] = {"VARHOLD_CLUSTER", "TF_CONFIG"};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        const char *text = g_getenv(names[i]);
+        if (text && *text)
+            return vh_context(read_any(text, servers, workers), "%s", names[i]);
+    }
+    return vh_fail(VH_NOT_FOUND, "no cluster is named, and neither VARHOLD_CLUSTER nor TF_CONFIG "
+                                 "is set");
+}
+
+static vh_status check_servers(const GPtrArray *servers)
+{
+    if (servers->len == 0)
+        return vh_fail(VH_INVALID_ARGUMENT, "the cluster lists no server");
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t i = 0; i < servers->len; i++)
+        if (!g_hash_table_add(seen, g_ascii_strdown(servers->pdata[i], -1)))
+            return vh_fail(VH_INVALID_ARGUMENT, "the cluster lists %s twice",
+                           (char *)servers->pdata[i]);
+    return VH_OK;
+}
+
+static char **take_list(GPtrArray *list)
+{
+    g_ptr_array_add(list, NULL);
+    return (char **)g_ptr_array_steal(list, NULL);
+}
+
+vh_status vh_cluster_parse(const char *text, vh_cluster *out)
+{
+    VH_REQUIRE(out);
+    *out = (vh_cluster){0};
+    g_autoptr(GPtrArray) servers = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) workers = g_ptr_array_new_with_free_func(g_free);
+    VH_TRY(text ? read_any(text, servers, workers) : read_environment(servers, workers));
+    VH_TRY(check_servers(servers));
+    *out = (vh_cluster){take_list(servers), take_list(workers)};
+    return VH_OK;
+}
+
+void vh_cluster_clear(vh_cluster *cluster)
+{
+    g_clear_pointer(&cluster->servers, g_strfreev);
+    g_clear_pointer(&cluster->workers, g_strfreev);
+}

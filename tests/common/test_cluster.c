@@ -1,0 +1,76 @@
+#include "common/cluster.h"
+#include "tests/support/testing.h"
+
+static void assert_cluster(const char *text, const char *servers, const char *workers)
+{
+    g_auto(vh_cluster) cluster = {0};
+    assert_ok(vh_cluster_parse(text, &cluster));
+    g_autofree char *got_servers = g_strjoinv(" ", cluster.servers);
+    g_autofree char *got_workers = g_strjoinv(" ", cluster.workers);
+    assert_string_equal(got_servers, servers);
+    assert_string_equal(got_workers, workers);
+}
+
+static void a_list_may_have_spaces_and_a_last_comma(void **state)
+{
+    (void)state;
+    assert_cluster("a:1", "a:1", "");
+    assert_cluster(" b:2, [::1]:3 ,a:1,\n", "b:2 [::1]:3 a:1", "");
+}
+
+static void a_file_saved_on_windows_reads_like_a_clean_one(void **state)
+{
+    (void)state;
+    char *folder = make_scratch();
+    g_autofree char *path = g_build_filename(folder, "at 12:00.json", NULL);
+    assert_true(g_file_set_contents(path,
+                                    "\xef\xbb\xbf{\"Cluster\": {\r\n\"PS\": [\"a:1\", \"b:2\"],\r\n"
+                                    "\"worker\": {\"1\": \"d:4\", \"0\": \"c:3\"}}}\r\n",
+                                    -1, NULL));
+    assert_cluster(path, "a:1 b:2", "c:3 d:4");
+    remove_scratch(folder);
+}
+
+static void varhold_cluster_comes_before_tf_config(void **state)
+{
+    (void)state;
+    vh_cluster cluster;
+    g_setenv("TF_CONFIG", "{\"cluster\": {\"ps\": [\"t:1\"]}, \"task\": {\"index\": 0}}", TRUE);
+    g_setenv("VARHOLD_CLUSTER", "v:1", TRUE);
+    assert_cluster(NULL, "v:1", "");
+    g_setenv("VARHOLD_CLUSTER", "", TRUE);
+    assert_cluster(NULL, "t:1", "");
+    g_unsetenv("TF_CONFIG");
+    assert_fails(vh_cluster_parse(NULL, &cluster), VH_NOT_FOUND, "VARHOLD_CLUSTER");
+}
+
+static void mistakes_are_named(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"", "no server"},
+        {"a:1,A:01", "twice"},
+        {"a:1,b", "'b' is not an address"},
+        {"a:0", "from 1 to 65535"},
+        {"{\"cluster\": ", "bad JSON"},
+        {"{\"cluster\": {\"worker\": [\"a:1\"]}}", "no server"},
+        {"{\"ps\": \"a:1\"}", "not a list"},
+        {"{\"ps\": {\"1\": \"a:1\"}}", "task 0"},
+    };
+    vh_cluster cluster;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_fails(vh_cluster_parse(cases[i][0], &cluster), VH_INVALID_ARGUMENT, cases[i][1]);
+    assert_fails(vh_cluster_parse("no-such.json", &cluster), VH_NOT_FOUND, "no such file");
+    assert_fails(vh_cluster_parse("/dev/zero", &cluster), VH_LIMIT, "larger than");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_list_may_have_spaces_and_a_last_comma),
+        cmocka_unit_test(a_file_saved_on_windows_reads_like_a_clean_one),
+        cmocka_unit_test(varhold_cluster_comes_before_tf_config),
+        cmocka_unit_test(mistakes_are_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
