@@ -142,3 +142,13 @@ ProtobufCBinaryData vh_proto_pack(vh_arena *arena, const void *message)
     protobuf_c_message_pack(message, packed.data);
     return packed;
 }
+
+void *vh_proto_copy(vh_arena *arena, const void *message)
+{
+    ProtobufCBinaryData packed = vh_proto_pack(arena, message);
+    void *copy;
+    if (vh_proto_parse(arena, ((const ProtobufCMessage *)message)->descriptor, packed.data,
+                       packed.len, &copy) != VH_OK)
+        g_error("%s", vh_last_error());
+    return copy;
+}

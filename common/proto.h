@@ -32,3 +32,6 @@ VH_NODISCARD vh_status vh_proto_parse(vh_arena *arena, const ProtobufCMessageDes
 
 /** Packs any message into `arena`. */
 ProtobufCBinaryData vh_proto_pack(vh_arena *arena, const void *message);
+
+/** A deep copy, in `arena`, of a message that was built or parsed without error. */
+void *vh_proto_copy(vh_arena *arena, const void *message);

@@ -1,0 +1,72 @@
+#include "common/payload.h"
+
+#include <string.h>
+
+static size_t padding_after(size_t size)
+{
+    return -size % 8;
+}
+
+void vh_payload_share(vh_payload *payload, vh_span frame)
+{
+    vh_message_add_frame(&payload->message, frame);
+    payload->bytes += frame.size;
+    payload->room = 0;
+}
+
+static char *extend_last_frame(vh_payload *payload, size_t size)
+{
+    GArray *frames = payload->message.frames;
+    vh_span *frame = &g_array_index(frames, vh_span, frames->len - 1);
+    size_t padding = padding_after(frame->size);
+    char *piece = (char *)memset(frame->data + frame->size, 0, padding) + padding;
+    frame->size += padding + size;
+    payload->room -= padding + size;
+    payload->bytes += size;
+    return piece;
+}
+
+vh_status vh_payload_reserve(vh_payload *payload, size_t size, char **out)
+{
+    static char nothing;
+    if (size == 0) {
+        *out = &nothing;
+    } else if (size < VH_OWN_FRAME_BYTES && size + 8 <= payload->room) {
+        *out = extend_last_frame(payload, size);
+    } else {
+        /* Shared frames grow with the payload, so that one small piece stays cheap to keep. */
+        size_t room = size < VH_OWN_FRAME_BYTES ? MIN(payload->bytes, VH_CHUNK_BYTES - size) : 0;
+        vh_span frame;
+        VH_TRY(vh_span_new(size + room, &frame));
+        frame.size = size;
+        vh_payload_share(payload, frame);
+        payload->room = room;
+        *out = frame.data;
+    }
+    return VH_OK;
+}
+
+vh_status vh_payload_take_some(vh_payload_reader *reader, size_t most, vh_span *out)
+{
+    for (; reader->frame < vh_message_frame_count(reader->message); reader->frame++) {
+        const vh_span *frame = vh_message_frame(reader->message, reader->frame);
+        if (reader->offset < frame->size) {
+            *out = (vh_span){frame->owner, frame->data + reader->offset,
+                             MIN(most, frame->size - reader->offset)};
+            reader->offset += out->size + padding_after(out->size);
+            return VH_OK;
+        }
+        reader->offset = 0;
+    }
+    return vh_fail(VH_INVALID_ARGUMENT, "a message holds fewer bytes than its header says");
+}
+
+vh_status vh_payload_take(vh_payload_reader *reader, size_t size, vh_span *out)
+{
+    *out = (vh_span){0};
+    if (size > 0)
+        VH_TRY(vh_payload_take_some(reader, size, out));
+    if (out->size != size)
+        return vh_fail(VH_INVALID_ARGUMENT, "a message's frames do not match its header");
+    return VH_OK;
+}

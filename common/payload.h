@@ -1,0 +1,39 @@
+/*
+ * The tensor bytes of a message, as a sequence of pieces.
+ *
+ * A large piece is a frame of its own, so that neither side copies it. Small ones share frames,
+ * each aligned to 8 bytes. An operand travels as pieces of VH_CHUNK_BYTES, which are also the
+ * units in which a server keeps and stores values.
+ */
+#pragma once
+
+#include "common/message.h"
+
+/** With a buffer's header it is 256 KiB, and with LMDB's and our checksum it fits 64 pages. */
+#define VH_CHUNK_BYTES ((size_t)262080)
+
+/** From this size on, a piece has its own frame. */
+#define VH_OWN_FRAME_BYTES ((size_t)8192)
+
+typedef struct vh_payload {
+    vh_message message;
+    size_t bytes;
+    size_t room; /**< What the last frame can still grow by. */
+} vh_payload;
+
+/** Adds a piece for the caller to fill. */
+VH_NODISCARD vh_status vh_payload_reserve(vh_payload *payload, size_t size, char **out);
+
+/** Adds a frame, and takes over its count. A reader sees adjacent frames as adjacent bytes. */
+void vh_payload_share(vh_payload *payload, vh_span frame);
+
+typedef struct vh_payload_reader {
+    const vh_message *message;
+    size_t frame, offset;
+} vh_payload_reader;
+
+/** Borrows the next bytes, up to `most` or the end of their frame. */
+VH_NODISCARD vh_status vh_payload_take_some(vh_payload_reader *reader, size_t most, vh_span *out);
+
+/** Borrows the next piece, which must have exactly this size. */
+VH_NODISCARD vh_status vh_payload_take(vh_payload_reader *reader, size_t size, vh_span *out);

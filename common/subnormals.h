@@ -1,0 +1,32 @@
+/* Whether this thread's arithmetic treats subnormal numbers as zero, as TensorFlow's does. */
+#pragma once
+
+#include <stdbool.h>
+
+#ifdef __x86_64__
+#include <pmmintrin.h>
+
+/** Gives the mode to restore. */
+static inline unsigned vh_subnormals_set_flushing(bool flush)
+{
+    unsigned mode = _mm_getcsr(), bits = _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON;
+    _mm_setcsr(flush ? mode | bits : mode & ~bits);
+    return mode;
+}
+
+static inline void vh_subnormals_restore(unsigned mode)
+{
+    _mm_setcsr(mode);
+}
+#else
+/* Elsewhere they stay as they are, which differs from TensorFlow by less than rounding. */
+static inline unsigned vh_subnormals_set_flushing(bool flush)
+{
+    return flush;
+}
+
+static inline void vh_subnormals_restore(unsigned mode)
+{
+    (void)mode;
+}
+#endif
