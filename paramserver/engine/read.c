@@ -1,0 +1,250 @@
+#include "paramserver/engine/read.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/box.h"
+#include "paramserver/engine/catalog.h"
+#include "paramserver/engine/job.h"
+#include "paramserver/engine/txn.h"
+
+/* Clients ask for about a MiB at a time, or for one row if that is more. */
+#define MAX_GATHER_BYTES ((size_t)1 << 32)
+
+typedef struct {
+    uint64_t id;
+    vh_value *value;
+} pin;
+
+static void free_pin(void *pinned)
+{
+    vh_value_free(((pin *)pinned)->value);
+    g_free(pinned);
+}
+
+static GHashTable *find_snapshot(const vh_job *job)
+{
+    return g_hash_table_lookup(job->peer->snapshots, &job->request->snapshot);
+}
+
+static GHashTable *get_snapshot(vh_job *job)
+{
+    GHashTable *snapshot = find_snapshot(job);
+    if (!snapshot) {
+        snapshot = vh_id_table_new(free_pin);
+        g_hash_table_insert(job->peer->snapshots, g_memdup2(&job->request->snapshot, 8), snapshot);
+    }
+    return snapshot;
+}
+
+static void add_pin(GHashTable *snapshot, vh_part *part)
+{
+    pin *added = g_new(pin, 1);
+    *added = (pin){part->id, vh_value_ref(part->value)};
+    g_hash_table_replace(snapshot, &added->id, added);
+}
+
+static vh_status pin_part(vh_job *job, const vh_wire_op *op)
+{
+    vh_part *part;
+    VH_TRY(vh_job_find_part(job, op->part, &part));
+    add_pin(get_snapshot(job), part);
+    return VH_OK;
+}
+
+static vh_status pin_all(vh_job *job, const vh_wire_op *op)
+{
+    GHashTable *snapshot = get_snapshot(job);
+    GHashTableIter parts;
+    g_hash_table_iter_init(&parts, job->engine->parts);
+    for (void *part; g_hash_table_iter_next(&parts, NULL, &part);) {
+        if (g_str_has_prefix(((vh_part *)part)->name, op->name))
+            add_pin(snapshot, part);
+    }
+    return VH_OK;
+}
+
+vh_status vh_job_find_value(vh_job *job, uint64_t id, vh_value **out)
+{
+    if (!job->request->snapshot) {
+        vh_part *part;
+        VH_TRY(vh_job_find_part(job, id, &part));
+        *out = part->value;
+        return VH_OK;
+    }
+    GHashTable *snapshot = find_snapshot(job);
+    const pin *pinned = snapshot ? g_hash_table_lookup(snapshot, &id) : NULL;
+    if (!pinned)
+        return vh_fail(VH_ABORTED,
+                       "the snapshot is gone: it was freed, or the connection was lost");
+    *out = pinned->value;
+    return VH_OK;
+}
+
+vh_status vh_wire_op_box(const vh_wire_op *op, const vh_value *value, vh_box *out)
+{
+    *out = vh_box_whole(&value->shape);
+    if (op->n_dims > 0) {
+        VH_REQUIRE(op->n_start == op->n_dims);
+        VH_TRY(vh_shape_set(&out->size, op->n_dims, op->dims));
+        memcpy(out->start, op->start, op->n_start * sizeof *op->start);
+        VH_TRY(vh_box_check(out, &value->shape));
+    }
+    size_t box_bytes = vh_shape_count(&out->size) * vh_dtype_size(value->dtype);
+    VH_REQUIRE(op->offset <= box_bytes && op->bytes <= box_bytes - op->offset);
+    return VH_OK;
+}
+
+static void share_run(vh_job *job, vh_value *value, size_t offset, size_t size)
+{
+    for (size_t done = 0, run; done < size; done += run) {
+        run = vh_value_run(value, offset + done, size - done);
+        vh_payload_share(&job->output, vh_value_share(value, offset + done, run));
+    }
+}
+
+static vh_status read_box(vh_job *job, const vh_wire_op *op)
+{
+    vh_value *value;
+    vh_box box;
+    VH_TRY(vh_job_find_value(job, op->part, &value));
+    VH_TRY(vh_wire_op_box(op, value, &box));
+    size_t bytes = op->n_dims || op->bytes || op->offset ? op->bytes : value->bytes;
+    VH_WIRE_APPEND(job->arena, job->reply, sizes, bytes);
+
+    vh_runs runs;
+    size_t offset, size;
+    vh_runs_start(&runs, &value->shape, &box, vh_dtype_size(value->dtype), op->offset, bytes);
+    if (!vh_runs_next(&runs, &offset, &size))
+        return VH_OK;
+    if (size == bytes && bytes >= VH_OWN_FRAME_BYTES) {
+        share_run(job, value, offset, size);
+        return VH_OK;
+    }
+    char *next;
+    VH_TRY(vh_payload_reserve(&job->output, bytes, &next));
+    do {
+        vh_value_copy_out(value, offset, size, next);
+        next += size;
+    } while (vh_runs_next(&runs, &offset, &size));
+    return VH_OK;
+}
+
+vh_status vh_job_take_ids(vh_job *job, const vh_wire_op *op, const vh_value *value,
+                          const int64_t **ids, size_t *row_bytes)
+{
+    vh_span piece;
+    VH_REQUIRE(op->id_count <= INT32_MAX);
+    VH_TRY(vh_payload_take(&job->input, op->id_count * sizeof **ids, &piece));
+    *ids = (const int64_t *)(void *)piece.data;
+    return vh_value_check_rows(value, *ids, op->id_count, row_bytes);
+}
+
+static vh_status gather(vh_job *job, const vh_wire_op *op)
+{
+    vh_value *value;
+    const int64_t *ids;
+    size_t row_bytes;
+    char *rows;
+    VH_TRY(vh_job_find_value(job, op->part, &value));
+    VH_TRY(vh_job_take_ids(job, op, value, &ids, &row_bytes));
+    if (op->id_count > 1 && row_bytes > MAX_GATHER_BYTES / op->id_count)
+        return vh_fail(VH_LIMIT, "a gather asks for too much at once");
+    VH_TRY(vh_payload_reserve(&job->output, op->id_count * row_bytes, &rows));
+    VH_WIRE_APPEND(job->arena, job->reply, sizes, op->id_count * row_bytes);
+    for (size_t i = 0; i < op->id_count; i++) {
+        if (i + VH_PREFETCH_ROWS < op->id_count)
+            vh_value_prefetch(value, ids[i + VH_PREFETCH_ROWS] * row_bytes, row_bytes);
+        vh_value_copy_out(value, ids[i] * row_bytes, row_bytes, rows + i * row_bytes);
+    }
+    return VH_OK;
+}
+
+static vh_status stat_part(vh_job *job, const vh_wire_op *op)
+{
+    vh_value *value;
+    VH_TRY(vh_job_find_value(job, op->part, &value));
+    const vh_part *live = g_hash_table_lookup(job->engine->parts, &op->part);
+    if (live && !job->request->snapshot)
+        vh_job_answer_after(job, live->serial);
+    vh_wire_stat *stat = VH_WIRE_NEW(job->arena, stat);
+    stat->version = value->version;
+    stat->steps = value->steps;
+    stat->optimizer = vh_optimizer_text(job->arena, &value->optimizer);
+    VH_WIRE_APPEND(job->arena, job->reply, stats, stat);
+    return VH_OK;
+}
+
+/* A copy, since the entry may change while the answer waits for the disk. */
+static void report_entry(vh_job *job, const vh_entry *entry)
+{
+    vh_wire_entry *copy = vh_arena_copy(job->arena, &entry->fields, sizeof *copy);
+    copy->name = vh_arena_strdup(job->arena, copy->name);
+    copy->value.data = vh_arena_copy(job->arena, copy->value.data, copy->value.len);
+    VH_WIRE_APPEND(job->arena, job->reply, entries, copy);
+    /* No one may build on a variable that a crash could take back. Progress has no generation. */
+    if (copy->generation > 0)
+        vh_job_answer_after(job, entry->serial);
+}
+
+static vh_status look_up(vh_job *job, const vh_wire_op *op)
+{
+    const vh_entry *entry = vh_entry_find(job->engine, op->name);
+    if (entry)
+        report_entry(job, entry);
+    return VH_OK;
+}
+
+static vh_status list(vh_job *job, const vh_wire_op *op)
+{
+    for (GTreeNode *node = g_tree_lower_bound(job->engine->entries, op->name);
+         node && g_str_has_prefix(g_tree_node_key(node), op->name); node = g_tree_node_next(node))
+        report_entry(job, g_tree_node_value(node));
+    return VH_OK;
+}
+
+static vh_status run_ops(vh_job *job)
+{
+    static vh_status (*const handlers[])(vh_job *, const vh_wire_op *) = {
+        [VH_WIRE_OP(READ)] = read_box,   [VH_WIRE_OP(GATHER)] = gather,
+        [VH_WIRE_OP(STAT)] = stat_part,  [VH_WIRE_OP(LOOKUP)] = look_up,
+        [VH_WIRE_OP(LIST)] = list,       [VH_WIRE_OP(PIN)] = pin_part,
+        [VH_WIRE_OP(PIN_ALL)] = pin_all,
+    };
+    for (size_t i = 0; i < job->request->n_ops; i++) {
+        const vh_wire_op *op = job->request->ops[i];
+        VH_REQUIRE((size_t)op->kind < G_N_ELEMENTS(handlers) && handlers[op->kind]);
+        VH_TRY(handlers[op->kind](job, op));
+    }
+    return VH_OK;
+}
+
+vh_status vh_read_run(vh_job *job)
+{
+    vh_status status = run_ops(job);
+    if (job->request->unpin)
+        g_hash_table_remove(job->peer->snapshots, &job->request->snapshot);
+    return status;
+}
+
+vh_status vh_handle_read(vh_job *job)
+{
+    const vh_request *request = job->request;
+    bool reads_live =
+        !request->snapshot || (request->n_ops && (request->ops[0]->kind == VH_WIRE_OP(PIN) ||
+                                                  request->ops[0]->kind == VH_WIRE_OP(PIN_ALL)));
+    if (reads_live && vh_job_meets_lock(job, request->ops, request->n_ops))
+        return VH_OK;
+    return vh_read_run(job);
+}
+
+vh_status vh_handle_watch(vh_job *job)
+{
+    VH_REQUIRE(job->request->n_ops == 1);
+    const vh_wire_op *op = job->request->ops[0];
+    const vh_entry *entry = vh_entry_find(job->engine, op->name);
+    if (vh_job_meets_lock(job, job->request->ops, 1))
+        return VH_OK;
+    job->waits = !entry || entry->fields.tag <= op->expected_tag;
+    return job->waits ? VH_OK : vh_read_run(job);
+}

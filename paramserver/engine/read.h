@@ -1,0 +1,20 @@
+/* Requests that change nothing stored: reads, gathers, look-ups and pins. */
+#pragma once
+
+#include "paramserver/engine/state.h"
+
+/** Runs the request's ops now, whatever is locked. */
+vh_status vh_read_run(vh_job *job);
+
+/** Finds a value in the request's snapshot or, if it names none, among the live parts. */
+VH_NODISCARD vh_status vh_job_find_value(vh_job *job, uint64_t id, vh_value **out);
+
+/** Reads the box of a READ or FILL, and checks that the op's bytes lie inside it. */
+VH_NODISCARD vh_status vh_wire_op_box(const vh_wire_op *op, const vh_value *value, vh_box *out);
+
+/** Borrows the op's ids from the payload, and checks them against `value`. */
+VH_NODISCARD vh_status vh_job_take_ids(vh_job *job, const vh_wire_op *op, const vh_value *value,
+                                       const int64_t **ids, size_t *row_bytes);
+
+vh_status vh_handle_read(vh_job *job);
+vh_status vh_handle_watch(vh_job *job);

@@ -1,0 +1,188 @@
+#include "paramserver/engine/records.h"
+
+#include "paramserver/engine/catalog.h"
+#include "paramserver/engine/lease.h"
+#include "paramserver/engine/txn.h"
+
+static vh_status put_part(vh_engine *engine, vh_arena *arena, void *object)
+{
+    vh_part *part = object;
+    vh_value *value = part->value;
+    Vh__Stored__Part head = VH__STORED__PART__INIT;
+    head.id = part->id;
+    head.name = part->name;
+    head.dtype = value->dtype;
+    head.n_dims = value->shape.rank;
+    head.dims = value->shape.dims;
+    head.version = value->version;
+    head.steps = value->steps;
+    head.optimizer = vh_optimizer_text(arena, &value->optimizer);
+    if (part->staged_in) {
+        head.staged_in = VH_WIRE_NEW(arena, transaction_id);
+        head.staged_in->lease = part->staged_in->record->lease;
+        head.staged_in->serial = part->staged_in->record->serial;
+    }
+    vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_PART, part->record_number, VH_PART_HEAD),
+                  &head);
+    return vh_ledger_commit(part->ledger, value, engine->next);
+}
+
+static vh_status put_entry(vh_engine *engine, vh_arena *arena, void *object)
+{
+    (void)arena;
+    const vh_entry *entry = object;
+    vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_ENTRY, entry->record_number),
+                  &entry->fields);
+    return VH_OK;
+}
+
+static vh_status put_lease(vh_engine *engine, vh_arena *arena, void *object)
+{
+    const vh_lease *lease = object;
+    Vh__Stored__Lease record = VH__STORED__LEASE__INIT;
+    record.id = lease->id;
+    record.applied = lease->applied;
+    record.n_frontier = lease->frontier->len;
+    record.frontier = (uint64_t *)(void *)lease->frontier->data;
+    for (const GList *item = lease->outcomes.head; item; item = item->next)
+        VH_WIRE_APPEND(arena, &record, outcomes, ((vh_kept_outcome *)item->data)->outcome);
+    vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_LEASE, lease->id), &record);
+    vh_confirmation confirmation = {lease->id, lease->applied};
+    g_array_append_val(engine->confirms, confirmation);
+    return VH_OK;
+}
+
+static vh_status put_txn(vh_engine *engine, vh_arena *arena, void *object)
+{
+    (void)arena;
+    const Vh__Stored__Transaction *record = ((vh_txn *)object)->record;
+    vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_TRANSACTION, record->lease, record->serial),
+                  record);
+    return VH_OK;
+}
+
+static vh_status put_each(vh_engine *engine, GHashTable *set,
+                          vh_status (*put)(vh_engine *, vh_arena *, void *))
+{
+    g_autoptr(vh_arena) arena = vh_arena_new();
+    GHashTableIter objects;
+    g_hash_table_iter_init(&objects, set);
+    for (void *object; g_hash_table_iter_next(&objects, &object, NULL);)
+        VH_TRY(put(engine, arena, object));
+    g_hash_table_remove_all(set);
+    return VH_OK;
+}
+
+vh_status vh_records_collect(vh_engine *engine)
+{
+    g_array_set_size(engine->confirms, 0);
+    VH_TRY(put_each(engine, engine->changed_parts, put_part));
+    VH_TRY(put_each(engine, engine->changed_entries, put_entry));
+    VH_TRY(put_each(engine, engine->changed_leases, put_lease));
+    VH_TRY(put_each(engine, engine->changed_txns, put_txn));
+    engine->root.serial = engine->next->serial;
+    vh_commit_put(engine->next, (vh_record_key){VH_TABLE_ROOT}, &engine->root);
+    return VH_OK;
+}
+
+static vh_status load_root(vh_engine *engine, const vh_record_key *key, const void *message)
+{
+    (void)key;
+    const Vh__Stored__Root *root = message;
+    engine->root = *root;
+    engine->root.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&vh__stored__root__descriptor);
+    engine->root.members = g_memdup2(root->members, root->n_members * sizeof *root->members);
+    engine->durable_serial = root->serial;
+    engine->next->serial = root->serial + 1;
+    return VH_OK;
+}
+
+static vh_status load_lease(vh_engine *engine, const vh_record_key *key, const void *message)
+{
+    const Vh__Stored__Lease *record = message;
+    vh_lease *lease = vh_lease_get(engine, key->fields[0]);
+    lease->stored = true;
+    lease->applied = lease->durable = record->applied;
+    vh_lease_set_frontier(lease, record->frontier, record->n_frontier);
+    for (size_t i = 0; i < record->n_outcomes; i++)
+        vh_lease_keep_outcome(lease, record->outcomes[i]);
+    return VH_OK;
+}
+
+static vh_status load_txn(vh_engine *engine, const vh_record_key *key, const void *message)
+{
+    (void)key;
+    vh_txn_new(engine, message);
+    return VH_OK;
+}
+
+static vh_status load_part(vh_engine *engine, const vh_record_key *key, const void *message)
+{
+    const Vh__Stored__Part *head = message;
+    vh_txn *txn = NULL;
+    if (head->staged_in &&
+        !(txn = vh_txn_find(engine, head->staged_in->lease, head->staged_in->serial)))
+        return vh_fail(VH_CORRUPT, "the data file is damaged: a transaction's record is missing");
+    g_autoptr(vh_value) value = NULL;
+    VH_TRY(vh_value_new(head->dtype, head->n_dims, head->dims, SIZE_MAX, &value));
+    value->version = head->version;
+    value->steps = head->steps;
+    if (*head->optimizer)
+        VH_TRY(vh_optimizer_from_json(head->optimizer, &value->optimizer));
+    vh_part *part =
+        vh_part_new(engine, head->id, head->name, g_steal_pointer(&value), key->fields[0]);
+    part->staged_in = txn;
+    g_hash_table_replace(txn ? txn->staged : engine->parts, &part->id, part);
+    engine->loading = part;
+    return VH_OK;
+}
+
+static vh_status load_entry(vh_engine *engine, const vh_record_key *key, const void *message)
+{
+    const vh_wire_entry *record = message;
+    vh_wire_entry *entry = &vh_entry_new(engine, record->name, key->fields[0])->fields;
+    entry->tag = record->tag;
+    entry->step = record->step;
+    entry->generation = record->generation;
+    vh_entry_set_value(entry, record->value);
+    return VH_OK;
+}
+
+static vh_status load_contents(vh_engine *engine, const vh_record_key *key, const char *data,
+                               size_t size)
+{
+    vh_part *part = engine->loading;
+    bool has_head = part && part->record_number == key->fields[0];
+    if (!data && has_head)
+        return vh_fail(VH_CORRUPT, "the variable '%s' is damaged: a checksum differs", part->name);
+    if (data && vh_ledger_serial(key) > engine->root.serial) {
+        vh_commit_delete(engine->next, *key); /* From a commit that never ended. */
+        return VH_OK;
+    }
+    if (!has_head)
+        return vh_fail(VH_CORRUPT, "the data file is damaged: a variable's record is missing");
+    return vh_context(vh_ledger_load(part->ledger, part->value, key, data, size), "'%s'",
+                      part->name);
+}
+
+vh_status vh_engine_load(void *engine, const vh_record_key *key, const char *data, size_t size)
+{
+    static const struct {
+        const ProtobufCMessageDescriptor *type;
+        vh_status (*load)(vh_engine *, const vh_record_key *, const void *);
+    } tables[] = {
+        [VH_TABLE_ROOT] = {&vh__stored__root__descriptor, load_root},
+        [VH_TABLE_LEASE] = {&vh__stored__lease__descriptor, load_lease},
+        [VH_TABLE_TRANSACTION] = {&vh__stored__transaction__descriptor, load_txn},
+        [VH_TABLE_PART] = {&vh__stored__part__descriptor, load_part},
+        [VH_TABLE_ENTRY] = {&vh__wire__entry__descriptor, load_entry},
+    };
+    if (key->table == VH_TABLE_PART && key->length == VH_KEY_FIELDS)
+        return load_contents(engine, key, data, size);
+    if (!data || key->table >= G_N_ELEMENTS(tables) || !tables[key->table].load)
+        return vh_fail(VH_CORRUPT, "the data file is damaged: a record's checksum differs");
+    g_autoptr(vh_arena) arena = vh_arena_new();
+    void *message;
+    VH_TRY(vh_proto_parse(arena, tables[key->table].type, data, size, &message));
+    return tables[key->table].load(engine, key, message);
+}

@@ -1,0 +1,285 @@
+#include "paramserver/storage/db.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <lmdb.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "common/crc.h"
+
+/* LMDB keeps what a transaction writes on the heap until it ends. */
+#define TRANSACTION_BYTES ((size_t)64 << 20)
+
+typedef uint32_t checksum;
+
+struct vh_db {
+    MDB_env *env;
+    MDB_dbi dbi;
+    int fd;
+    size_t file_bytes;
+
+    /* The sum of all records' checksums, stored with them: a lost or stale record changes it. */
+    uint64_t digest;
+};
+
+/* One write transaction. Its functions give LMDB's codes. */
+typedef struct {
+    MDB_txn *txn;
+    MDB_cursor *cursor;
+    uint64_t digest;
+    size_t changes, bytes;
+} writer;
+
+typedef struct {
+    uint8_t bytes[1 + 8 * VH_KEY_FIELDS];
+} key_bytes;
+
+static vh_status check(int code, const char *doing)
+{
+    if (code == MDB_SUCCESS)
+        return VH_OK;
+    bool damaged = code < 0 && code != MDB_MAP_FULL && code != MDB_TXN_FULL;
+    return vh_fail(damaged ? VH_CORRUPT : VH_IO, "cannot %s the data file: %s%s", doing,
+                   mdb_strerror(code), code == EIO ? " (is the disk full?)" : "");
+}
+
+static MDB_val encode_key(const vh_record_key *key, key_bytes *space)
+{
+    space->bytes[0] = key->table;
+    for (int i = 0; i < key->length; i++)
+        memcpy(space->bytes + 1 + 8 * i, &(uint64_t){GUINT64_TO_BE(key->fields[i])}, 8);
+    return (MDB_val){1 + 8 * key->length, space->bytes};
+}
+
+static bool decode_key(const MDB_val *stored, vh_record_key *key)
+{
+    const uint8_t *bytes = stored->mv_data;
+    if (stored->mv_size % 8 != 1 || stored->mv_size > sizeof(key_bytes))
+        return false;
+    *key = (vh_record_key){bytes[0], (int)(stored->mv_size / 8)};
+    for (int i = 0; i < key->length; i++) {
+        memcpy(&key->fields[i], bytes + 1 + 8 * i, 8);
+        key->fields[i] = GUINT64_FROM_BE(key->fields[i]);
+    }
+    return true;
+}
+
+static checksum checksum_of(const MDB_val *key, const void *data, size_t size)
+{
+    return vh_crc32c(vh_crc32c(0, key->mv_data, key->mv_size), data, size);
+}
+
+static checksum stored_checksum(const MDB_val *value)
+{
+    checksum sum = 0;
+    memcpy(&sum, value->mv_data, MIN(sizeof sum, value->mv_size));
+    return sum;
+}
+
+static int put(writer *w, const vh_record_key *key, const void *data, size_t size)
+{
+    key_bytes space;
+    MDB_val stored_key = encode_key(key, &space), found = stored_key, value;
+    checksum sum = checksum_of(&stored_key, data, size);
+    int code = mdb_cursor_get(w->cursor, &found, &value, MDB_SET);
+    if (code != MDB_SUCCESS && code != MDB_NOTFOUND)
+        return code;
+    w->digest += (uint64_t)sum - (code == MDB_SUCCESS ? stored_checksum(&value) : 0);
+    w->changes++;
+    w->bytes += size < 16384 ? 3 * size + 256 : size + 8192; /* With room for part-filled pages. */
+    value.mv_size = sizeof sum + size;
+    code = mdb_cursor_put(w->cursor, &stored_key, &value, MDB_RESERVE);
+    if (code == MDB_SUCCESS) {
+        memcpy(value.mv_data, &sum, sizeof sum);
+        memcpy((char *)value.mv_data + sizeof sum, data, size);
+    }
+    return code;
+}
+
+static int delete_range(writer *w, const vh_key_range *range)
+{
+    for (;;) {
+        key_bytes space;
+        MDB_val stored_key = encode_key(&range->first, &space), value;
+        vh_record_key key;
+        int code = mdb_cursor_get(w->cursor, &stored_key, &value, MDB_SET_RANGE);
+        if (code != MDB_SUCCESS)
+            return code == MDB_NOTFOUND ? MDB_SUCCESS : code;
+        if (!decode_key(&stored_key, &key) || vh_record_key_compare(&key, &range->end) >= 0)
+            return MDB_SUCCESS;
+        w->digest -= stored_checksum(&value);
+        w->changes++;
+        if ((code = mdb_cursor_del(w->cursor, 0)) != MDB_SUCCESS)
+            return code;
+    }
+}
+
+/* Puts records from `*next` on, until `most` bytes are written. */
+static int put_records(writer *w, const GArray *records, guint *next, size_t most)
+{
+    int code = MDB_SUCCESS;
+    for (size_t bytes = 0; code == MDB_SUCCESS && *next < records->len && bytes < most; ++*next) {
+        const vh_record *record = &g_array_index(records, vh_record, *next);
+        code = put(w, &record->key, record->value.data, record->value.size);
+        bytes += record->value.size;
+    }
+    return code;
+}
+
+static int write_some(writer *w, const vh_commit *commit, guint *next_bulk)
+{
+    int code = put_records(w, commit->bulk, next_bulk, TRANSACTION_BYTES);
+    if (*next_bulk == commit->bulk->len) {
+        for (guint i = 0; code == MDB_SUCCESS && i < commit->deletions->len; i++)
+            code = delete_range(w, &g_array_index(commit->deletions, vh_key_range, i));
+        if (code == MDB_SUCCESS)
+            code = put_records(w, commit->records, &(guint){0}, SIZE_MAX);
+    }
+    writer uncounted = *w;
+    return code ? code : put(&uncounted, &(vh_record_key){VH_TABLE_DIGEST}, &w->digest, 8);
+}
+
+static size_t used_bytes(const vh_db *db, MDB_stat *tree)
+{
+    MDB_envinfo info;
+    mdb_env_info(db->env, &info);
+    mdb_env_stat(db->env, tree);
+    return (info.me_last_pgno + 1) * tree->ms_psize;
+}
+
+/*
+ * LMDB counts, but never writes, pages that a transaction takes and frees again, so a whole file
+ * could look truncated. Keeping it longer than the transaction can reach prevents that. The extra
+ * length is a hole, and takes no disk.
+ */
+static int extend_file(vh_db *db, const writer *w)
+{
+    MDB_stat tree;
+    size_t used = used_bytes(db, &tree);
+    size_t tree_pages = MIN(4 * w->changes, 3 * (tree.ms_branch_pages + tree.ms_leaf_pages));
+    size_t free_list = used / 128;
+    size_t reach = used + w->bytes + (tree_pages + 32) * tree.ms_psize + free_list;
+    if (reach <= db->file_bytes)
+        return MDB_SUCCESS;
+    if (ftruncate(db->fd, (off_t)reach) != 0)
+        return errno;
+    db->file_bytes = reach;
+    return MDB_SUCCESS;
+}
+
+static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
+{
+    writer w = {.digest = db->digest};
+    int code = mdb_txn_begin(db->env, NULL, 0, &w.txn);
+    if (code != MDB_SUCCESS)
+        return code;
+    code = mdb_cursor_open(w.txn, db->dbi, &w.cursor);
+    if (code == MDB_SUCCESS)
+        code = write_some(&w, commit, next_bulk);
+    if (code == MDB_SUCCESS)
+        code = extend_file(db, &w);
+    if (code != MDB_SUCCESS) {
+        mdb_txn_abort(w.txn);
+        return code;
+    }
+    code = mdb_txn_commit(w.txn);
+    if (code == MDB_SUCCESS)
+        db->digest = w.digest;
+    return code;
+}
+
+vh_status vh_db_commit(vh_db *db, const vh_commit *commit)
+{
+    guint next_bulk = 0;
+    do
+        VH_TRY(check(commit_some(db, commit, &next_bulk), "write"));
+    while (next_bulk < commit->bulk->len);
+    return VH_OK;
+}
+
+static vh_status load_records(vh_db *db, MDB_cursor *cursor, vh_record_reader *read, void *context)
+{
+    uint64_t digest = 0;
+    MDB_val stored_key, value;
+    int code;
+    while ((code = mdb_cursor_get(cursor, &stored_key, &value, MDB_NEXT)) == MDB_SUCCESS) {
+        vh_record_key key;
+        if (!decode_key(&stored_key, &key) || value.mv_size < sizeof(checksum))
+            return vh_fail(VH_CORRUPT, "the data file is damaged, or is not varhold's");
+        const char *data = (char *)value.mv_data + sizeof(checksum);
+        size_t size = value.mv_size - sizeof(checksum);
+        bool whole = stored_checksum(&value) == checksum_of(&stored_key, data, size);
+        if (whole && key.table == VH_TABLE_DIGEST && size == sizeof db->digest) {
+            memcpy(&db->digest, data, size);
+        } else {
+            VH_TRY(read(context, &key, whole ? data : NULL, size));
+            digest += stored_checksum(&value);
+        }
+    }
+    VH_TRY(check(code == MDB_NOTFOUND ? MDB_SUCCESS : code, "read"));
+    if (digest != db->digest)
+        return vh_fail(VH_CORRUPT, "the data file is damaged: records are missing or out of date");
+    return VH_OK;
+}
+
+vh_status vh_db_load(vh_db *db, vh_record_reader *read, void *context)
+{
+    MDB_txn *txn;
+    MDB_cursor *cursor = NULL;
+    VH_TRY(check(mdb_txn_begin(db->env, NULL, MDB_RDONLY, &txn), "read"));
+    vh_status status = check(mdb_dbi_open(txn, NULL, 0, &db->dbi), "read");
+    if (status == VH_OK)
+        status = check(mdb_cursor_open(txn, db->dbi, &cursor), "read");
+    if (status == VH_OK)
+        status = load_records(db, cursor, read, context);
+    mdb_cursor_close(cursor);
+    mdb_txn_abort(txn);
+    return status;
+}
+
+/* Reading past the end of a truncated file would raise SIGBUS. */
+static vh_status check_length(vh_db *db)
+{
+    struct stat file;
+    mdb_env_get_fd(db->env, &db->fd);
+    if (fcntl(db->fd, F_SETFD, FD_CLOEXEC) != 0 || fstat(db->fd, &file) != 0)
+        return check(errno, "open");
+    db->file_bytes = file.st_size;
+    size_t needed = used_bytes(db, &(MDB_stat){0});
+    if (db->file_bytes < needed)
+        return vh_fail(VH_CORRUPT, "the data file is truncated: it has %zu of %zu bytes",
+                       db->file_bytes, needed);
+    return VH_OK;
+}
+
+static vh_status db_init(vh_db *db, const char *dir)
+{
+    struct statvfs disk;
+    VH_TRY(check(statvfs(dir, &disk) == 0 ? MDB_SUCCESS : errno, "open"));
+    VH_TRY(check(mdb_env_create(&db->env), "open"));
+    /* The map costs only addresses. Twice the disk leaves room for that to grow. */
+    size_t map_bytes = CLAMP(2 * disk.f_blocks * disk.f_frsize, (size_t)64 << 30, (size_t)2 << 40);
+    VH_TRY(check(mdb_env_set_mapsize(db->env, map_bytes), "open"));
+    VH_TRY(check(mdb_env_open(db->env, dir, MDB_NOLOCK, 0600), "open"));
+    return check_length(db);
+}
+
+vh_status vh_db_open(const char *dir, vh_db **out)
+{
+    *out = g_new0(vh_db, 1);
+    vh_status status = db_init(*out, dir);
+    if (status != VH_OK)
+        g_clear_pointer(out, vh_db_free);
+    return status;
+}
+
+void vh_db_free(vh_db *db)
+{
+    if (!db)
+        return;
+    mdb_env_close(db->env);
+    g_free(db);
+}

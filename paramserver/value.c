@@ -1,0 +1,136 @@
+#include "paramserver/value.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Never written, so its pages cost nothing. */
+static _Alignas(64) char zeros[VH_CHUNK_BYTES];
+
+static size_t struct_size(size_t chunk_count)
+{
+    return sizeof(vh_value) + chunk_count * sizeof(vh_chunk);
+}
+
+vh_status vh_value_new(vh_dtype dtype, size_t rank, const int64_t *dims, size_t most,
+                       vh_value **out)
+{
+    *out = NULL;
+    if (!vh_dtype_is(dtype, VH_KINDS_NUMBER | VH_KIND_BOOL))
+        return vh_fail(VH_INVALID_ARGUMENT, "a part cannot have element type %d", dtype);
+    vh_shape shape = {0};
+    VH_TRY(vh_shape_set(&shape, rank, dims));
+    size_t bytes = vh_shape_count(&shape) * vh_dtype_size(dtype);
+    if (bytes > most)
+        return vh_fail(VH_LIMIT, "%zu bytes do not fit: the server has memory for %zu more", bytes,
+                       most);
+    size_t chunk_count = (bytes + VH_CHUNK_BYTES - 1) / VH_CHUNK_BYTES;
+    *out = g_malloc0(struct_size(chunk_count));
+    **out = (vh_value){1, dtype, bytes, chunk_count, .shape = shape};
+    return VH_OK;
+}
+
+vh_status vh_value_take(vh_payload_reader *reader, size_t bytes, vh_value **out)
+{
+    size_t most = vh_message_frame_count(reader->message) * VH_CHUNK_BYTES;
+    g_autoptr(vh_value) value = NULL;
+    if (vh_value_new(VH_UINT8, 1, (int64_t[]){(int64_t)bytes}, most, &value) != VH_OK)
+        return vh_fail(VH_INVALID_ARGUMENT, "a message holds fewer bytes than its header says");
+    for (size_t offset = 0; offset < bytes; offset += VH_CHUNK_BYTES) {
+        vh_span piece;
+        VH_TRY(vh_payload_take(reader, vh_value_run(value, offset, bytes), &piece));
+        vh_value_set_chunk(value, offset, vh_span_share(&piece, 0, piece.size));
+    }
+    *out = g_steal_pointer(&value);
+    return VH_OK;
+}
+
+vh_value *vh_value_clone(vh_value *value)
+{
+    for (size_t i = 0; i < value->chunk_count; i++) {
+        vh_buffer_ref(value->chunks[i].owner);
+        value->chunks[i].exclusive = false;
+    }
+    vh_value *clone = g_memdup2(value, struct_size(value->chunk_count));
+    clone->owners = 1;
+    return clone;
+}
+
+vh_value *vh_value_ref(vh_value *value)
+{
+    value->owners++;
+    return value;
+}
+
+void vh_value_free(vh_value *value)
+{
+    if (!value || --value->owners > 0)
+        return;
+    for (size_t i = 0; i < value->chunk_count; i++)
+        vh_buffer_free(value->chunks[i].owner);
+    g_free(value);
+}
+
+const char *vh_value_at(const vh_value *value, size_t offset)
+{
+    const char *data = value->chunks[offset / VH_CHUNK_BYTES].data;
+    return (data ? data : zeros) + offset % VH_CHUNK_BYTES;
+}
+
+static void release_nothing(void *context)
+{
+    (void)context;
+}
+
+vh_span vh_value_share(vh_value *value, size_t offset, size_t size)
+{
+    vh_chunk *chunk = &value->chunks[offset / VH_CHUNK_BYTES];
+    chunk->exclusive = false;
+    vh_buffer *owner =
+        chunk->data ? vh_buffer_ref(chunk->owner) : vh_buffer_wrap(zeros, release_nothing, NULL);
+    return (vh_span){owner, (char *)vh_value_at(value, offset), size};
+}
+
+void vh_value_copy_out(const vh_value *value, size_t offset, size_t size, char *out)
+{
+    for (size_t done = 0, run; done < size; done += run) {
+        run = vh_value_run(value, offset + done, size - done);
+        memcpy(out + done, vh_value_at(value, offset + done), run);
+    }
+}
+
+void vh_value_set_chunk(vh_value *value, size_t offset, vh_span span)
+{
+    vh_chunk *chunk = &value->chunks[offset / VH_CHUNK_BYTES];
+    vh_buffer_free(chunk->owner);
+    *chunk = (vh_chunk){span.owner, span.data};
+}
+
+vh_status vh_value_open(vh_value *value, size_t offset, bool overwrites, char **out)
+{
+    vh_chunk *chunk = &value->chunks[offset / VH_CHUNK_BYTES];
+    size_t within = offset % VH_CHUNK_BYTES, first = offset - within;
+    if (!chunk->exclusive && !(chunk->data && vh_buffer_is_exclusive(chunk->owner))) {
+        vh_span copy;
+        VH_TRY(vh_span_new(vh_value_run(value, first, VH_CHUNK_BYTES), &copy));
+        if (!overwrites)
+            memcpy(copy.data, vh_value_at(value, first), copy.size);
+        vh_value_set_chunk(value, first, copy);
+    }
+    chunk->exclusive = true;
+    *out = chunk->data + within;
+    return VH_OK;
+}
+
+vh_status vh_value_check_rows(const vh_value *value, const int64_t *ids, size_t count,
+                              size_t *row_bytes)
+{
+    if (value->shape.rank == 0)
+        return vh_fail(VH_INVALID_ARGUMENT, "a scalar has no rows");
+    int64_t rows = value->shape.dims[0];
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] < 0 || ids[i] >= rows)
+            return vh_fail(VH_INVALID_ARGUMENT, "there is no row %" PRId64, ids[i]);
+    }
+    *row_bytes = rows ? value->bytes / rows : 0;
+    return VH_OK;
+}
