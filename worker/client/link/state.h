@@ -1,0 +1,82 @@
+/* The client's state. All of it belongs to the thread whose turn it is; see turn.h. */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "common/payload.h"
+#include "common/wire.h"
+#include "worker/client/link/network.h"
+
+/** A failure that is reported later, or on another thread. */
+typedef struct vh_failure {
+    vh_status status;
+    char *message;
+} vh_failure;
+
+/** Keeps `status`, with vh_last_error(), unless there is a failure already. */
+void vh_failure_keep(vh_failure *failure, vh_status status);
+
+/** Gives the status, and sets this thread's message. */
+vh_status vh_failure_report(const vh_failure *failure);
+void vh_failure_clear(vh_failure *failure);
+
+/** The conversation with one server. */
+typedef struct vh_channel {
+    vh_client *client;
+    size_t peer;
+    char *name;
+    bool connected, open;
+    uint64_t last_id, opening, next_reply;
+    uint64_t epoch, store;
+
+    uint64_t numbered, sent, confirmed; /**< Write numbers. */
+    GQueue writes;                      /**< Those after `confirmed`. */
+    GQueue queries;                     /**< Those not yet answered. */
+
+    double last_heard, last_ping;
+    uint64_t stored_bytes;
+    char *trouble;      /**< Why the server cannot commit. */
+    vh_failure failure; /**< Why this connection is of no use. */
+} vh_channel;
+
+typedef struct vh_turns {
+    GMutex lock;
+    GCond changed, keeper_needed;
+    GThread *holder; /**< Whose turn it is. */
+    bool holder_is_idle;
+    int waiters;
+    GThread *keeper;
+    bool keeper_wanted, keeper_sleeps, closed;
+} vh_turns;
+
+struct vh_client {
+    atomic_int owners; /**< Handles keep the memory, though not the connections. */
+    pid_t process;
+    vh_turns turns;
+    vh_network network;
+    vh_client_options options;
+    _Atomic double timeout;
+    void *embedded; /**< Servers inside this process, which end after the network. */
+    void (*end_embedded)(void *embedded);
+
+    uint64_t lease;
+    uint64_t last_serial; /**< For transactions and snapshots. */
+    int shard_count;
+    vh_channel *channels; /**< As listed, */
+    vh_channel **shards;  /**< and by shard. */
+
+    size_t window_bytes;    /**< What the unconfirmed writes hold, */
+    size_t unhurried_bytes; /**< and how much of that no server was asked to store at once. */
+    GQueue verdicts;
+    vh_failure refusal; /**< Of a write that no one waits for. */
+    double last_pump, next_check;
+};
+
+static inline double vh_client_now(const vh_client *client)
+{
+    return client->network.now(client->network.context);
+}
+
+vh_client *vh_client_ref(vh_client *client);
+void vh_client_unref(vh_client *client);

@@ -1,0 +1,214 @@
+#include "worker/client/variable/catalog.h"
+
+#include "worker/client/link/turn.h"
+#include "worker/client/link/wait.h"
+#include "worker/client/variable/cut.h"
+
+#define GENERATION_SHIFT 32
+
+vh_query *vh_entry_query(vh_client *client, Vh__Wire__Request__Kind kind, const char *entry_kind,
+                         const char *name)
+{
+    vh_query *query = vh_query_new(client->shards[vh_home_shard(client, name)], kind);
+    vh_query_add(query, VH_WIRE_OP(LOOKUP))->name = vh_entry_name(query->arena, entry_kind, name);
+    return query;
+}
+
+static vh_status find(vh_client *client, const char *name, vh_variable **out)
+{
+    g_autoptr(vh_query) query = vh_entry_query(client, VH_REQUEST(READ), VH_ENTRY_VARIABLE, name);
+    VH_TRY(vh_query_ask(query));
+    if (query->reply->n_entries == 0)
+        return vh_fail(VH_NOT_FOUND, "there is no variable '%s'", name);
+    return vh_variable_from_entry(client, query->reply->entries[0], out);
+}
+
+vh_status vh_client_find(vh_client *client, const char *name, vh_variable **out)
+{
+    VH_REQUIRE(out);
+    *out = NULL;
+    VH_TRY(vh_name_check(name, "variable"));
+    VH_TAKE_TURN(client);
+    return find(client, name, out);
+}
+
+GPtrArray *vh_variables_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)vh_variable_free);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp((*(vh_variable *const *)a)->name, (*(vh_variable *const *)b)->name);
+}
+
+vh_variable_list vh_variable_list_from(GPtrArray *variables)
+{
+    g_ptr_array_sort(variables, compare_names);
+    size_t count = variables->len;
+    return (vh_variable_list){count, (vh_variable **)g_ptr_array_free(variables, FALSE)};
+}
+
+void vh_variable_list_clear(vh_variable_list *list)
+{
+    if (!list)
+        return;
+    for (size_t i = 0; i < list->count; i++)
+        vh_variable_free(list->items[i]);
+    g_free(list->items);
+    *list = (vh_variable_list){0};
+}
+
+static vh_status ask_for_entries(vh_client *client, const char *prefix, uint64_t snapshot,
+                                 GPtrArray *queries)
+{
+    g_ptr_array_set_size(queries, 0);
+    for (int shard = 0; shard < client->shard_count; shard++) {
+        vh_query *query = vh_query_new(client->shards[shard], VH_REQUEST(READ));
+        g_ptr_array_add(queries, query);
+        query->request->snapshot = snapshot;
+        if (snapshot) {
+            vh_query_add(query, VH_WIRE_OP(PIN_ALL))->name = (char *)prefix;
+            vh_query_add(query, VH_WIRE_OP(LIST))->name = VH_ENTRY_PROGRESS;
+        }
+        vh_query_add(query, VH_WIRE_OP(LIST))->name =
+            vh_entry_name(query->arena, VH_ENTRY_VARIABLE, prefix);
+    }
+    return vh_cut_ask(client, (vh_query *const *)queries->pdata);
+}
+
+static void clear_progress(void *progress)
+{
+    g_free((char *)((vh_progress *)progress)->key);
+}
+
+/* A job has reached the lowest step of any server. Each lists its jobs first, and sorted. */
+static GArray *merge_progress(const GPtrArray *queries)
+{
+    GArray *jobs = g_array_new(FALSE, FALSE, sizeof(vh_progress));
+    g_array_set_clear_func(jobs, clear_progress);
+    g_autofree size_t *next = g_new0(size_t, queries->len);
+    const vh_reply *first = ((vh_query *)queries->pdata[0])->reply;
+    for (size_t i = 0;
+         i < first->n_entries && g_str_has_prefix(first->entries[i]->name, VH_ENTRY_PROGRESS);
+         i++) {
+        const char *name = first->entries[i]->name;
+        vh_progress job = {NULL, first->entries[i]->step};
+        for (guint shard = 1; shard < queries->len; shard++) {
+            const vh_reply *reply = ((vh_query *)queries->pdata[shard])->reply;
+            while (next[shard] < reply->n_entries &&
+                   strcmp(reply->entries[next[shard]]->name, name) < 0)
+                next[shard]++;
+            bool listed = next[shard] < reply->n_entries &&
+                          strcmp(reply->entries[next[shard]]->name, name) == 0;
+            job.step = listed ? MIN(job.step, reply->entries[next[shard]]->step) : 0;
+        }
+        if (job.step > 0) {
+            job.key = g_strdup(name + strlen(VH_ENTRY_PROGRESS));
+            g_array_append_val(jobs, job);
+        }
+    }
+    return jobs;
+}
+
+vh_status vh_catalog_list(vh_client *client, const char *prefix, unsigned flags, uint64_t snapshot,
+                          vh_variable_list *out, GArray **progress)
+{
+    g_autoptr(GPtrArray) queries = vh_queries_new();
+    vh_retry retry = {client};
+    vh_status status;
+    do
+        status = ask_for_entries(client, prefix ? prefix : "", snapshot, queries);
+    while (vh_retry_again(&retry, &status));
+    VH_TRY(status);
+
+    g_autoptr(GPtrArray) variables = vh_variables_new();
+    for (guint shard = 0; shard < queries->len; shard++) {
+        const vh_reply *reply = ((vh_query *)queries->pdata[shard])->reply;
+        for (size_t i = 0; i < reply->n_entries; i++) {
+            const char *name = reply->entries[i]->name;
+            if (!g_str_has_prefix(name, VH_ENTRY_VARIABLE) ||
+                (g_str_has_prefix(name, VH_ENTRY_VARIABLE VH_HIDDEN_PREFIX) &&
+                 !(flags & VH_WITH_HIDDEN)))
+                continue;
+            vh_variable *variable;
+            VH_TRY(vh_variable_from_entry(client, reply->entries[i], &variable));
+            variable->snapshot = snapshot;
+            g_ptr_array_add(variables, variable);
+        }
+    }
+    *out = vh_variable_list_from(g_steal_pointer(&variables));
+    if (snapshot)
+        *progress = merge_progress(queries);
+    return VH_OK;
+}
+
+vh_status vh_client_list(vh_client *client, const char *prefix, unsigned flags,
+                         vh_variable_list *out)
+{
+    VH_REQUIRE(out);
+    *out = (vh_variable_list){0};
+    VH_TAKE_TURN(client);
+    return vh_catalog_list(client, prefix, flags, 0, out, NULL);
+}
+
+vh_status vh_variable_first_version(const vh_variable *variable, uint64_t *out)
+{
+    vh_variable *whole = variable->whole ? variable->whole : (vh_variable *)variable;
+    if (!whole->generation && !whole->published) {
+        g_autoptr(vh_variable) stored = NULL;
+        VH_TRY(find(whole->client, whole->name, &stored));
+        if (stored->id != whole->id)
+            return vh_fail(VH_NOT_FOUND, "variable '%s': it was deleted or replaced", whole->name);
+        whole->generation = stored->generation;
+    }
+    *out = whole->generation << GENERATION_SHIFT;
+    return VH_OK;
+}
+
+static vh_status ask_for_stats(const vh_variable *variable, GPtrArray *queries)
+{
+    g_ptr_array_set_size(queries, 0);
+    for (int i = 0; i < variable->slice_count; i++) {
+        vh_query *query =
+            vh_query_new(variable->client->shards[variable->slices[i].shard], VH_REQUEST(READ));
+        g_ptr_array_add(queries, query);
+        query->request->snapshot = variable->snapshot;
+        vh_query_add(query, VH_WIRE_OP(STAT))->part = variable->slices[i].part;
+        vh_query_send(query);
+    }
+    return vh_context(vh_queries_wait(queries), "variable '%s'", variable->name);
+}
+
+vh_status vh_variable_stat_parts(const vh_variable *variable, vh_variable_state *state,
+                                 uint64_t *part_versions)
+{
+    *state = (vh_variable_state){0};
+    VH_TRY(vh_variable_first_version(variable, &state->version));
+    g_autoptr(GPtrArray) queries = vh_queries_new();
+    vh_retry retry = {variable->client};
+    vh_status status;
+    do
+        status = ask_for_stats(variable, queries);
+    while (!variable->snapshot && vh_retry_again(&retry, &status));
+    VH_TRY(status);
+
+    for (int i = 0; i < variable->slice_count; i++) {
+        const vh_reply *reply = ((vh_query *)queries->pdata[i])->reply;
+        VH_REQUIRE(reply->n_stats == 1);
+        const vh_wire_stat *stat = reply->stats[0];
+        state->version += part_versions[i] = stat->version;
+        state->steps = MAX(state->steps, stat->steps);
+        if (i == 0 && *stat->optimizer)
+            VH_TRY(vh_optimizer_from_json(stat->optimizer, &state->optimizer));
+    }
+    return VH_OK;
+}
+
+vh_status vh_variable_stat(const vh_variable *variable, vh_variable_state *out)
+{
+    VH_REQUIRE(variable && out);
+    VH_TAKE_TURN(variable->client);
+    g_autofree uint64_t *part_versions = g_new(uint64_t, variable->slice_count);
+    return vh_variable_stat_parts(variable, out, part_versions);
+}

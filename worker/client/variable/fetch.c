@@ -1,0 +1,219 @@
+#include "worker/client/variable/fetch.h"
+
+#include "common/tensor.h"
+#include "worker/client/link/wait.h"
+#include "worker/client/variable/cut.h"
+
+#define PIECE_BYTES (4 * VH_CHUNK_BYTES)
+#define PIECES_IN_FLIGHT 8
+
+/* A place in a stream: a source, and how much of it is done. */
+typedef struct {
+    size_t index, offset;
+} position;
+
+/* What one server sends. */
+typedef struct {
+    vh_channel *channel;
+    vh_source **sources;
+    size_t n_sources, bytes;
+    uint64_t snapshot;
+    bool pinned; /* The snapshot is this stream's own, and still held. */
+    position asked, delivered;
+    GQueue queries;
+} stream;
+
+typedef struct {
+    vh_client *client;
+    vh_arena *arena;
+    stream *streams; /* By shard. */
+} fetch;
+
+static uint64_t part_of(const vh_source *source)
+{
+    return source->variable->slices[source->slice].part;
+}
+
+static void advance(position *at, const stream *s, size_t bytes)
+{
+    const vh_source *source = s->sources[at->index];
+    at->offset += bytes;
+    if (at->offset >= source->selection.bytes)
+        *at = (position){at->index + 1};
+}
+
+/* Asks for about `most` bytes from `offset`, and sets `*bytes` to how many that is. */
+static vh_status ask_for(vh_query *query, const vh_source *source, size_t offset, size_t most,
+                         size_t *bytes)
+{
+    const vh_selection *selection = &source->selection;
+    vh_wire_op *op = vh_query_add(query, selection->ids ? VH_WIRE_OP(GATHER) : VH_WIRE_OP(READ));
+    op->part = part_of(source);
+    *bytes = MIN(most, selection->bytes - offset);
+    if (selection->ids) {
+        size_t row_bytes = selection->bytes / selection->count;
+        char *ids;
+        op->id_count = MAX(*bytes / row_bytes, 1);
+        *bytes = op->id_count * row_bytes;
+        VH_TRY(vh_payload_reserve(&query->payload, op->id_count * sizeof(int64_t), &ids));
+        memcpy(ids, selection->ids + offset / row_bytes, op->id_count * sizeof(int64_t));
+        return VH_OK;
+    }
+    op->offset = offset;
+    op->bytes = *bytes;
+    if (source->box) {
+        op->n_start = op->n_dims = source->box->size.rank;
+        op->start = (int64_t *)source->box->start;
+        op->dims = (int64_t *)source->box->size.dims;
+    }
+    return VH_OK;
+}
+
+/* Adds the next query to the stream's queue, unsent. */
+static vh_status plan_query(stream *s, vh_query **out)
+{
+    vh_query *query = *out = vh_query_new(s->channel, VH_REQUEST(READ));
+    g_queue_push_tail(&s->queries, query);
+    query->request->snapshot = s->snapshot;
+    bool first = s->asked.index == 0 && s->asked.offset == 0;
+    for (size_t i = 0; first && s->pinned && i < s->n_sources; i++)
+        vh_query_add(query, VH_WIRE_OP(PIN))->part = part_of(s->sources[i]);
+    bool all_at_once = !s->snapshot;
+    for (size_t used = 0, bytes;
+         s->asked.index < s->n_sources && (all_at_once || used < PIECE_BYTES); used += bytes) {
+        VH_TRY(ask_for(query, s->sources[s->asked.index], s->asked.offset, PIECE_BYTES, &bytes));
+        advance(&s->asked, s, bytes);
+    }
+    query->request->unpin = s->pinned && s->asked.index == s->n_sources;
+    return VH_OK;
+}
+
+static vh_status keep_asking(stream *s)
+{
+    while (s->asked.index < s->n_sources && s->queries.length < PIECES_IN_FLIGHT) {
+        vh_query *query;
+        VH_TRY(plan_query(s, &query));
+        vh_query_send(query);
+    }
+    return VH_OK;
+}
+
+static vh_status deliver_op(stream *s, vh_payload_reader *reader, size_t bytes)
+{
+    VH_REQUIRE(s->delivered.index < s->n_sources);
+    vh_source *source = s->sources[s->delivered.index];
+    if (!source->target) {
+        VH_TRY(vh_tensor_new(VH_UINT8, VH_SHAPE((int64_t)bytes), &source->target));
+        source->selection = vh_select_box(NULL, VH_UINT8, vh_tensor_shape(source->target), NULL);
+    }
+    VH_REQUIRE(bytes <= source->selection.bytes - s->delivered.offset);
+    vh_span piece;
+    for (size_t done = 0; done < bytes; done += piece.size) {
+        VH_TRY(vh_payload_take_some(reader, bytes - done, &piece));
+        vh_selection_unpack(&source->selection, s->delivered.offset + done, piece.size, piece.data,
+                            vh_tensor_data(source->target));
+    }
+    advance(&s->delivered, s, bytes);
+    return VH_OK;
+}
+
+static vh_status name_failure(const stream *s, const vh_query *query, vh_status status)
+{
+    for (size_t i = 0; status != VH_OK && query->reply && i < s->n_sources; i++) {
+        if (part_of(s->sources[i]) == query->reply->subject)
+            return vh_context(status, "variable '%s'", s->sources[i]->variable->name);
+    }
+    return status;
+}
+
+static bool has_answer(const stream *s)
+{
+    return s->queries.head && ((vh_query *)s->queries.head->data)->done;
+}
+
+static vh_status deliver(stream *s)
+{
+    g_autoptr(vh_query) query = g_queue_pop_head(&s->queries);
+    VH_TRY(name_failure(s, query, vh_query_status(query)));
+    s->pinned &= !query->request->unpin;
+    /* Asking first keeps the server busy during the copy. */
+    VH_TRY(keep_asking(s));
+    vh_payload_reader reader = {&query->answer};
+    for (size_t i = 0; i < query->reply->n_sizes; i++)
+        VH_TRY(deliver_op(s, &reader, query->reply->sizes[i]));
+    return VH_OK;
+}
+
+static bool can_go_on(const void *context)
+{
+    const fetch *f = context;
+    bool waiting = false;
+    for (int shard = 0; shard < f->client->shard_count; shard++) {
+        if (has_answer(&f->streams[shard]))
+            return true;
+        waiting |= f->streams[shard].queries.length > 0;
+    }
+    return !waiting;
+}
+
+static vh_status start_at_cut(fetch *f)
+{
+    int count = f->client->shard_count;
+    vh_query **firsts = vh_arena_alloc(f->arena, count * sizeof *firsts);
+    for (int shard = 0; shard < count; shard++) {
+        if (f->streams[shard].n_sources > 0)
+            VH_TRY(plan_query(&f->streams[shard], &firsts[shard]));
+    }
+    vh_status status = vh_cut_ask(f->client, firsts);
+    for (int shard = 0; status == VH_NOT_FOUND && shard < count; shard++) {
+        if (has_answer(&f->streams[shard]))
+            VH_TRY(name_failure(&f->streams[shard], firsts[shard], vh_query_status(firsts[shard])));
+    }
+    return status;
+}
+
+static vh_status run(fetch *f, bool at_one_cut)
+{
+    int count = f->client->shard_count, involved = 0;
+    for (int shard = 0; shard < count; shard++)
+        involved += f->streams[shard].n_sources > 0;
+    if (at_one_cut && involved > 1)
+        VH_TRY(start_at_cut(f));
+    for (int shard = 0; shard < count; shard++)
+        VH_TRY(keep_asking(&f->streams[shard]));
+    for (bool delivered = true; delivered;) {
+        VH_TRY(vh_client_wait(f->client, can_go_on, f));
+        delivered = false;
+        for (int shard = 0; shard < count; shard++) {
+            for (; has_answer(&f->streams[shard]); delivered = true)
+                VH_TRY(deliver(&f->streams[shard]));
+        }
+    }
+    return VH_OK;
+}
+
+vh_status vh_fetch(vh_client *client, vh_source *sources, size_t count, uint64_t snapshot,
+                   bool at_one_cut)
+{
+    g_autoptr(vh_arena) arena = vh_arena_new();
+    fetch f = {client, arena, vh_arena_alloc(arena, client->shard_count * sizeof(stream))};
+    for (size_t i = 0; i < count; i++) {
+        stream *s = &f.streams[sources[i].variable->slices[sources[i].slice].shard];
+        VH_WIRE_APPEND(arena, s, sources, &sources[i]);
+        s->bytes += sources[i].selection.bytes;
+    }
+    for (int shard = 0; shard < client->shard_count; shard++) {
+        stream *s = &f.streams[shard];
+        s->channel = client->shards[shard];
+        s->pinned = !snapshot && s->bytes > PIECE_BYTES;
+        s->snapshot = s->pinned ? ++client->last_serial : snapshot;
+    }
+    vh_status status = run(&f, at_one_cut && !snapshot);
+    for (int shard = 0; shard < client->shard_count; shard++) {
+        stream *s = &f.streams[shard];
+        g_queue_clear_full(&s->queries, (GDestroyNotify)vh_query_free);
+        if (s->pinned)
+            vh_snapshot_release_on(s->channel, s->snapshot);
+    }
+    return status;
+}

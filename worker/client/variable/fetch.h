@@ -1,0 +1,27 @@
+/*
+ * Fetching bytes of parts into tensors.
+ *
+ * What one server has comes in one answer if it is small. Otherwise the first request pins it, and
+ * it streams in pieces, with only a few asked for at a time.
+ */
+#pragma once
+
+#include "worker/client/variable/selection.h"
+
+typedef struct vh_source {
+    const vh_variable *variable;
+    int slice;
+    const vh_box *box;      /**< In the slice; NULL for all of it, or for rows. */
+    vh_selection selection; /**< Where the bytes go in `target`. */
+
+    /** If NULL, the whole part is fetched, whatever its size, into a new uint8 vector here. */
+    vh_tensor *target;
+} vh_source;
+
+/**
+ * `snapshot` is 0 for live values; then `at_one_cut` says whether the servers must agree.
+ *
+ * @retval VH_ABORTED A connection or the snapshot was lost, or the cut failed.
+ */
+VH_NODISCARD vh_status vh_fetch(vh_client *client, vh_source *sources, size_t count,
+                                uint64_t snapshot, bool at_one_cut);

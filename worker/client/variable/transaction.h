@@ -1,0 +1,13 @@
+/* What the rest of the client needs of transactions, beyond varhold/transaction.h. */
+#pragma once
+
+#include "varhold/transaction.h"
+#include "worker/client/variable/batch.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_transaction, vh_transaction_free)
+
+/** Lets a create succeed, changing nothing, if a matching variable exists. For one server only. */
+void vh_transaction_allow_existing(vh_transaction *transaction);
+
+/** Adds the DROP of every part of `variable`, slots included. */
+void vh_batch_drop_parts(vh_batch *batch, const vh_variable *variable);
