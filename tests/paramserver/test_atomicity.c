@@ -1,0 +1,316 @@
+/* Promise 4: several clients at once, while messages are lost and servers and clients die. */
+#include "tests/support/sim.h"
+#include "tests/support/store.h"
+
+#include <math.h>
+
+#include "varhold/snapshot.h"
+
+#define SERVERS 3
+#define PUBLISHED 100
+
+typedef struct {
+    int writers; /* Still at work. */
+    int kills, checks, changes_seen;
+    float confirmed; /* The last value, or the sum, that a writer was told is stored. */
+    int added;
+} scene;
+
+static const sim_faults stormy = {
+    .lose = 0.002, .repeat = 0.005, .disconnect = 0.003, .crash = 0.003};
+
+static int roll(vh_sim *sim, int sides)
+{
+    return g_rand_int_range(sim_dice(sim), 0, sides);
+}
+
+static void look(scene *s, float value, float *last)
+{
+    s->checks++;
+    s->changes_seen += value != *last;
+    *last = value;
+}
+
+static void read_whole_values(vh_sim *sim, void *context)
+{
+    scene *s = context;
+    g_autoptr(vh_variable) w = found(sim_connect(sim), "w");
+    for (float last = 0; s->writers > 0; sim_sleep(sim, roll(sim, 20) * 1e-3)) {
+        float at_least = s->confirmed, value = value_of(w);
+        assert_true(value >= at_least);
+        look(s, value, &last);
+    }
+}
+
+static void assign_and_die(vh_sim *sim, void *context)
+{
+    scene *s = context;
+    for (float value = 1; s->kills < 6; s->kills++) {
+        vh_client *client = sim_connect(sim);
+        g_autoptr(vh_variable) w = found(client, "w");
+        sim_kill_after(sim, client, 1 + roll(sim, 30));
+        vh_status status;
+        while ((status = assign_to_all(w, value++, 0)) == VH_OK)
+            s->confirmed = value - 1;
+        assert_fails(status, VH_CANCELLED, "");
+    }
+    s->writers--;
+}
+
+static void add_up(sim_counts *total, const vh_sim *sim)
+{
+    const sim_counts *counts = sim_counts_of(sim);
+    total->lost += counts->lost;
+    total->crashes += counts->crashes;
+    total->disconnects += counts->disconnects;
+    total->requests[VH_REQUEST(RESOLVE)] += counts->requests[VH_REQUEST(RESOLVE)];
+}
+
+static void assert_it_was_stormy(const sim_counts *total)
+{
+    assert_true(total->lost > 0 && total->crashes > 0 && total->disconnects > 0);
+}
+
+static void readers_never_see_half_of_a_dying_clients_assign(void **state)
+{
+    (void)state;
+    sim_counts total = {0};
+    for (uint32_t seed = 0; seed < seed_count(40); seed++) {
+        g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
+        vh_variable_free(given_variable(sim_connect(sim), "w", 30, SERVERS));
+        *sim_faults_of(sim) = stormy;
+        scene s = {.writers = 1};
+        sim_run(
+            sim,
+            (sim_actor[]){{assign_and_die, &s}, {read_whole_values, &s}, {read_whole_values, &s}},
+            3);
+
+        g_autoptr(vh_variable) w = found(sim_connect(sim), "w");
+        assert_true(value_of(w) >= s.confirmed);
+        assert_ok(assign_to_all(w, -1, 0));
+        assert_true(value_of(w) == -1);
+        add_up(&total, sim);
+    }
+    assert_it_was_stormy(&total);
+    assert_true(total.requests[VH_REQUEST(RESOLVE)] > 0);
+}
+
+static void add_everywhere(vh_sim *sim, void *context)
+{
+    scene *s = context;
+    vh_client *client = sim_connect(sim);
+    g_autoptr(vh_variable) w = found(client, "w");
+    for (int i = 0; i < 60; i++) {
+        assert_ok(add_to_all(w, 1, roll(sim, 4) ? VH_NO_WAIT : 0));
+        s->added++;
+        /* A short pause stands for the keeper thread, which the simulation lacks. */
+        sim_sleep(sim, roll(sim, 3) * 1e-3);
+    }
+    assert_ok(vh_client_flush(client));
+    s->writers--;
+}
+
+static void read_snapshots(vh_sim *sim, void *context)
+{
+    scene *s = context;
+    vh_client *client = sim_connect(sim);
+    for (float last = 0; s->writers > 0;) {
+        vh_snapshot *snapshot;
+        assert_ok(vh_client_snapshot(client, "", 0, &snapshot));
+        sim_sleep(sim, roll(sim, 10) * 1e-3);
+        g_autoptr(vh_tensor) value = NULL;
+        vh_status status = vh_variable_read(vh_snapshot_variables(snapshot)->items[0], &value);
+        if (status == VH_OK)
+            look(s, uniform_value(value), &last);
+        else
+            assert_fails(status, VH_ABORTED, "");
+        vh_snapshot_free(snapshot);
+    }
+}
+
+static void cuts_see_each_spanning_add_everywhere_or_nowhere(void **state)
+{
+    (void)state;
+    sim_counts total = {0};
+    for (uint32_t seed = 0; seed < seed_count(30); seed++) {
+        g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
+        g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 30, SERVERS);
+        *sim_faults_of(sim) = stormy;
+        scene s = {.writers = 3};
+        sim_actor writer = {add_everywhere, &s};
+        sim_run(
+            sim,
+            (sim_actor[]){writer, writer, writer, {read_whole_values, &s}, {read_snapshots, &s}},
+            5);
+
+        assert_true(value_of(w) == (float)s.added);
+        assert_true(s.changes_seen > 1);
+        add_up(&total, sim);
+    }
+    assert_it_was_stormy(&total);
+}
+
+static void count_by_compare_and_assign(vh_sim *sim, void *context)
+{
+    scene *s = context;
+    g_autoptr(vh_variable) w = found(sim_connect(sim), "w");
+    for (int i = 0; i < 10; i++) {
+        vh_variable_state seen;
+        bool assigned;
+        assert_ok(vh_variable_stat(w, &seen));
+        g_autoptr(vh_tensor) next = filled_with(value_of(w) + 1, vh_variable_shape(w));
+        assert_ok(vh_variable_compare_and_assign(w, seen.version, next, 0, &assigned));
+        s->added += assigned;
+        s->checks++;
+    }
+}
+
+static void of_racing_compare_and_assigns_only_those_that_say_so_happen(void **state)
+{
+    (void)state;
+    int beaten = 0;
+    for (uint32_t seed = 0; seed < seed_count(30); seed++) {
+        g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
+        g_autoptr(vh_variable) w =
+            given_variable(sim_connect(sim), "w", 30, 1 + (int)seed % SERVERS);
+        *sim_faults_of(sim) = stormy;
+        scene s = {0};
+        sim_actor racer = {count_by_compare_and_assign, &s};
+        sim_run(sim, (sim_actor[]){racer, racer, racer}, 3);
+
+        assert_true(s.added > 0 && value_of(w) == (float)s.added);
+        beaten += s.checks - s.added;
+    }
+    assert_true(beaten > 0);
+}
+
+static vh_status set_all_and_publish(vh_client *client, const vh_variable_list *list, float value)
+{
+    g_autoptr(vh_tensor) scalar = filled_with(value, VH_SCALAR);
+    vh_update updates[PUBLISHED];
+    for (size_t i = 0; i < list->count; i++)
+        updates[i] = (vh_update){VH_ASSIGN, {list->items[i]}, scalar};
+    VH_TRY(vh_client_update(client, updates, list->count, NULL, VH_NO_WAIT));
+    return vh_client_publish(client, "weights", (const vh_variable *const *)list->items,
+                             list->count, NULL);
+}
+
+static void publish_and_die(vh_sim *sim, void *context)
+{
+    scene *s = context;
+    for (float value = 1; s->kills < 4; s->kills++) {
+        vh_client *client = sim_connect(sim);
+        vh_variable_list list;
+        assert_ok(vh_client_list(client, "", 0, &list));
+        sim_kill_after(sim, client, 1 + roll(sim, 80));
+        vh_status status;
+        while ((status = set_all_and_publish(client, &list, value++)) == VH_OK)
+            s->confirmed = value - 1;
+        assert_fails(status, VH_CANCELLED, "");
+        vh_variable_list_clear(&list);
+    }
+    s->writers--;
+}
+
+/* Gives the value that all of the version's variables have, or NAN if it was replaced meanwhile. */
+static float value_of_version(vh_client *client, const vh_snapshot *version)
+{
+    const vh_variable_list *list = vh_snapshot_variables(version);
+    g_autoptr(vh_tensor) all = filled_with(NAN, VH_SHAPE(PUBLISHED, 2));
+    vh_read reads[PUBLISHED];
+    assert_int_equal(list->count, PUBLISHED);
+    for (int i = 0; i < PUBLISHED; i++) {
+        reads[i] = (vh_read){list->items[i]};
+        assert_ok(vh_tensor_view(all, 2 * i, VH_SHAPE(2), &reads[i].value));
+    }
+    vh_status status = vh_client_read(client, reads, PUBLISHED, 0);
+    for (int i = 0; i < PUBLISHED; i++)
+        vh_tensor_free(reads[i].value);
+    if (status == VH_OK)
+        return uniform_value(all);
+    assert_fails(status, VH_ABORTED, "newer version");
+    return NAN;
+}
+
+static void watch_versions(vh_sim *sim, void *context)
+{
+    scene *s = context;
+    vh_client *client = sim_connect(sim);
+    uint64_t seen = 0;
+    for (float last = 0; s->writers > 0;) {
+        vh_snapshot *version;
+        vh_status status = vh_client_watch(client, "weights", seen, 0.2, &version);
+        if (status == VH_TIMED_OUT)
+            continue;
+        assert_ok(status);
+        assert_true(vh_snapshot_version(version) > seen);
+        seen = vh_snapshot_version(version);
+        sim_sleep(sim, roll(sim, 20) * 1e-3);
+        float value = value_of_version(client, version);
+        if (!isnan(value)) {
+            assert_true(value > last);
+            look(s, value, &last);
+        }
+        vh_snapshot_free(version);
+    }
+}
+
+static void a_published_version_is_whole_though_its_publisher_dies(void **state)
+{
+    (void)state;
+    int checks = 0;
+    for (uint32_t seed = 0; seed < seed_count(12); seed++) {
+        g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
+        vh_client *client = sim_connect(sim);
+        for (int i = 0; i < PUBLISHED; i++) {
+            g_autofree char *name = g_strdup_printf("layer%d", i);
+            assert_ok(vh_client_create(client, &(vh_variable_spec){name, VH_FLOAT32, {1, {2}}},
+                                       NULL, VH_NO_WAIT, NULL));
+        }
+        assert_ok(vh_client_flush(client));
+        *sim_faults_of(sim) = stormy;
+        scene s = {.writers = 1};
+        sim_run(sim, (sim_actor[]){{publish_and_die, &s}, {watch_versions, &s}}, 2);
+        checks += s.checks;
+    }
+    assert_true(checks > 10);
+}
+
+static void what_dead_clients_and_old_versions_held_is_freed(void **state)
+{
+    (void)state;
+    enum {
+        LENGTH = 3 << 20,
+        SHARE = LENGTH * sizeof(float) / 2
+    };
+    g_autoptr(vh_sim) sim = sim_new(2, 1);
+    vh_client *client = sim_connect(sim), *dying = sim_connect(sim);
+    g_autoptr(vh_variable) w = given_variable(client, "w", LENGTH, 2);
+    g_autoptr(vh_variable) same = found(dying, "w");
+    for (int i = 1; i <= 3; i++) {
+        assert_ok(assign_to_all(w, (float)i, 0));
+        assert_ok(vh_client_publish(client, "weights", (const vh_variable *[]){w}, 1, NULL));
+    }
+    sim_kill_after(sim, dying, 1);
+    assert_fails(assign_to_all(same, 9, 0), VH_CANCELLED, "");
+    sim_sleep(sim, 2);
+    assert_true(sim_disk_bytes(sim, 0) + sim_disk_bytes(sim, 1) > 9 * SHARE / 2);
+
+    sim_sleep(sim, 200);
+    for (int server = 0; server < 2; server++)
+        assert_in_range(sim_disk_bytes(sim, server), 2 * SHARE, 2 * SHARE + 2000);
+}
+
+int main(void)
+{
+    /* cmocka cannot jump out of an actor's thread. */
+    g_setenv("CMOCKA_TEST_ABORT", "1", TRUE);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(readers_never_see_half_of_a_dying_clients_assign),
+        cmocka_unit_test(cuts_see_each_spanning_add_everywhere_or_nowhere),
+        cmocka_unit_test(of_racing_compare_and_assigns_only_those_that_say_so_happen),
+        cmocka_unit_test(a_published_version_is_whole_though_its_publisher_dies),
+        cmocka_unit_test(what_dead_clients_and_old_versions_held_is_freed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,62 @@
+/*
+ * Real engines and real clients over a simulated network, disk and clock. Nothing sleeps, and a
+ * seed fixes every event.
+ */
+#pragma once
+
+#include "tests/support/testing.h"
+#include "worker/client/variable/transaction.h"
+
+#define SIM_MAX_SERVERS 4
+
+typedef struct vh_sim vh_sim;
+
+/** The chance of each fault for each message. */
+typedef struct sim_faults {
+    double lose, repeat, disconnect, crash;
+} sim_faults;
+
+/** What has happened so far, so that tests can assert that their faults did. */
+typedef struct sim_counts {
+    int lost, disconnects, crashes, commits, failed_commits;
+    int requests[32]; /**< That arrived, by kind. */
+    size_t committed_bytes;
+} sim_counts;
+
+vh_sim *sim_new(int servers, uint32_t seed);
+void sim_free(vh_sim *sim);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_sim, sim_free)
+
+/** The simulation owns its clients. */
+vh_client *sim_connect(vh_sim *sim);
+
+/** With the servers listed as `order` says, which ends with -1. */
+vh_status sim_connect_to(vh_sim *sim, const int *order, vh_client **out);
+
+GRand *sim_dice(vh_sim *sim);
+sim_faults *sim_faults_of(vh_sim *sim);
+const sim_counts *sim_counts_of(const vh_sim *sim);
+double sim_now(const vh_sim *sim);
+size_t sim_disk_bytes(const vh_sim *sim, int server);
+
+/** Loses the server's memory, and any part of a commit under way. It is back after `seconds`. */
+void sim_crash(vh_sim *sim, int server, double seconds);
+void sim_wipe(vh_sim *sim, int server);
+void sim_set_disk_full(vh_sim *sim, int server, bool full);
+void sim_lose_next_reply(vh_sim *sim);
+
+/** The client sends `messages` more, and then dies: its calls give VH_CANCELLED. */
+void sim_kill_after(vh_sim *sim, vh_client *client, int messages);
+
+/** Runs the functions as if at once, until all have returned. Each may use its own clients. */
+typedef struct sim_actor {
+    void (*run)(vh_sim *sim, void *context);
+    void *context;
+} sim_actor;
+void sim_run(vh_sim *sim, const sim_actor *actors, int count);
+
+/** Lets time pass, and any other actors run. */
+void sim_sleep(vh_sim *sim, double seconds);
+
+/** How many seeds a property test runs: `usual`, unless VARHOLD_TEST_SEEDS asks for more. */
+uint32_t seed_count(uint32_t usual);

@@ -1,0 +1,57 @@
+#include "tests/support/sim_disk.h"
+
+#include "tests/support/testing.h"
+
+static int compare_keys(const void *a, const void *b, void *unused)
+{
+    (void)unused;
+    return vh_record_key_compare(a, b);
+}
+
+GTree *sim_disk_new(void)
+{
+    return g_tree_new_full(compare_keys, NULL, g_free, (GDestroyNotify)g_bytes_unref);
+}
+
+static size_t put(GTree *disk, const GArray *records, guint count)
+{
+    size_t bytes = 0;
+    for (guint i = 0; i < count; i++) {
+        const vh_record *record = &g_array_index(records, vh_record, i);
+        g_tree_replace(disk, g_memdup2(&record->key, sizeof record->key),
+                       g_bytes_new(record->value.data, record->value.size));
+        bytes += record->value.size;
+    }
+    return bytes;
+}
+
+size_t sim_disk_store(GTree *disk, const vh_commit *commit, guint bulk_count, bool whole)
+{
+    size_t bytes = put(disk, commit->bulk, bulk_count);
+    if (!whole)
+        return bytes;
+    for (guint i = 0; i < commit->deletions->len; i++) {
+        const vh_key_range *range = &g_array_index(commit->deletions, vh_key_range, i);
+        for (GTreeNode *node; (node = g_tree_lower_bound(disk, &range->first)) &&
+                              vh_record_key_compare(g_tree_node_key(node), &range->end) < 0;)
+            g_tree_remove(disk, g_tree_node_key(node));
+    }
+    return bytes + put(disk, commit->records, commit->records->len);
+}
+
+void sim_disk_load(GTree *disk, vh_engine *engine)
+{
+    for (GTreeNode *node = g_tree_node_first(disk); node; node = g_tree_node_next(node)) {
+        size_t size;
+        const char *data = g_bytes_get_data(g_tree_node_value(node), &size);
+        assert_ok(vh_engine_load(engine, g_tree_node_key(node), data, size));
+    }
+}
+
+size_t sim_disk_size(GTree *disk)
+{
+    size_t bytes = 0;
+    for (GTreeNode *node = g_tree_node_first(disk); node; node = g_tree_node_next(node))
+        bytes += g_bytes_get_size(g_tree_node_value(node));
+    return bytes;
+}

@@ -1,0 +1,53 @@
+#include "tests/support/store.h"
+
+vh_tensor *filled_with(float value, const vh_shape *shape)
+{
+    vh_tensor *tensor;
+    assert_ok(vh_tensor_new(VH_FLOAT32, shape, &tensor));
+    float *values = vh_tensor_data(tensor);
+    for (int64_t i = 0, count = vh_tensor_count(tensor); i < count; i++)
+        values[i] = value;
+    return tensor;
+}
+
+vh_variable *given_variable(vh_client *client, const char *name, int64_t length, int partitions)
+{
+    vh_variable *variable;
+    vh_variable_spec spec = {name, VH_FLOAT32, {1, {length}}, {partitions}};
+    assert_ok(vh_client_create(client, &spec, NULL, 0, &variable));
+    return variable;
+}
+
+vh_variable *found(vh_client *client, const char *name)
+{
+    vh_variable *variable;
+    assert_ok(vh_client_find(client, name, &variable));
+    return variable;
+}
+
+vh_status add_to_all(const vh_variable *variable, float amount, unsigned flags)
+{
+    g_autoptr(vh_tensor) scalar = filled_with(amount, VH_SCALAR);
+    return vh_variable_add(variable, scalar, flags);
+}
+
+vh_status assign_to_all(const vh_variable *variable, float value, unsigned flags)
+{
+    g_autoptr(vh_tensor) tensor = filled_with(value, vh_variable_shape(variable));
+    return vh_variable_assign(variable, tensor, flags);
+}
+
+float uniform_value(const vh_tensor *tensor)
+{
+    float *values;
+    assert_ok(vh_tensor_float32(tensor, &values));
+    assert_memory_equal(values, values + 1, vh_tensor_bytes(tensor) - sizeof *values);
+    return values[0];
+}
+
+float value_of(const vh_variable *variable)
+{
+    g_autoptr(vh_tensor) value = NULL;
+    assert_ok(vh_variable_read(variable, &value));
+    return uniform_value(value);
+}
