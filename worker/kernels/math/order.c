@@ -1,6 +1,7 @@
 /* Finding elements by their order: the extremes, the top k, and buckets. */
 #include "worker/kernels/math/convert.h"
 #include "worker/kernels/math/reduce.h"
+#include "worker/kernels/math/search.h"
 
 /* These loops do not vectorise, so float32 is listed once. */
 #define REALS(X, ...)                    \
@@ -198,7 +199,7 @@ static vh_status in_top_k(vh_math *m)
 
 typedef struct {
     size_t count;
-    float at[];
+    double at[];
 } boundaries;
 
 static vh_status keep_boundaries(const vh_node *node, void **state)
@@ -207,9 +208,12 @@ static vh_status keep_boundaries(const vh_node *node, void **state)
     VH_TRY(vh_attr_size(node, "boundaries", &count, &unused));
     count = MAX(count, 0);
     boundaries *kept = *state = g_malloc(sizeof *kept + count * sizeof *kept->at);
-    VH_TRY(vh_attr_float32_list(node, "boundaries", count, kept->at, &kept->count));
-    for (size_t i = 1; i < kept->count; i++)
-        VH_CHECK(kept->at[i - 1] <= kept->at[i], "the boundaries are not sorted");
+    g_autofree float *given = g_new(float, count + 1);
+    VH_TRY(vh_attr_float32_list(node, "boundaries", count, given, &kept->count));
+    for (size_t i = 0; i < kept->count; i++) {
+        VH_CHECK(i == 0 || given[i - 1] <= given[i], "the boundaries are not sorted");
+        kept->at[i] = given[i];
+    }
     return VH_OK;
 }
 
@@ -223,17 +227,8 @@ static vh_status bucketize(vh_math *m)
     void *out;
     VH_TRY(vh_math_output(m, 0, vh_tensor_shape(x), &out));
     const double *values = vh_tensor_data(x);
-    for (int64_t i = 0, count = vh_tensor_count(x); i < count; i++) {
-        size_t low = 0, high = bounds->count;
-        while (low < high) {
-            size_t middle = low + (high - low) / 2;
-            if (values[i] < bounds->at[middle])
-                high = middle;
-            else
-                low = middle + 1;
-        }
-        ((int32_t *)out)[i] = (int32_t)low;
-    }
+    for (int64_t i = 0, count = vh_tensor_count(x); i < count; i++)
+        ((int32_t *)out)[i] = (int32_t)vh_count_up_to(bounds->at, bounds->count, values[i]);
     return VH_OK;
 }
 
