@@ -1,0 +1,1 @@
+"""Random cases for scripts/differential. Each module named ops_*.py holds generators."""
