@@ -19,6 +19,13 @@
 #define HUGE_PAGE ((size_t)2 << 20)
 #define CLASSES_PER_DOUBLING 8
 
+/*
+ * Stored values are made of blocks of this size. They are cut from slabs of huge pages, which makes
+ * filling them several times quicker, and random rows cheaper to reach.
+ */
+#define SLAB_BLOCK ((size_t)256 << 10)
+#define SLAB_BYTES ((size_t)32 << 20)
+
 struct vh_buffer {
     atomic_size_t owners;
     void *data;
@@ -34,6 +41,7 @@ static struct {
     vh_buffer *idle[64 * CLASSES_PER_DOUBLING];
     size_t bytes;
     size_t next_victim;
+    GPtrArray *slab_blocks; /* Free, and given back to the kernel or not yet touched. */
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void lock_pool(void)
@@ -46,9 +54,16 @@ static void unlock_pool(void)
     pthread_mutex_unlock(&pool.lock);
 }
 
-__attribute__((constructor)) static void keep_pool_usable_after_fork(void)
+__attribute__((constructor)) static void prepare_allocation(void)
 {
     pthread_atfork(lock_pool, unlock_pool, unlock_pool);
+    /*
+     * ZeroMQ and LMDB take their large blocks from malloc, which keeps freed memory only up to
+     * twice the largest block that it has seen freed. Show it one. Unlike mallopt(), this overrides
+     * no setting of the program's.
+     */
+    void *volatile large = malloc((size_t)31 << 20);
+    free(large);
 }
 
 static bool is_pooled(size_t block_size)
@@ -77,6 +92,16 @@ static vh_buffer *pop_idle(size_t class)
     return buffer;
 }
 
+static void release_block(vh_buffer *buffer)
+{
+    if (buffer && buffer->block_size == SLAB_BLOCK) {
+        madvise(buffer, SLAB_BLOCK, MADV_DONTNEED);
+        g_ptr_array_add(pool.slab_blocks, buffer);
+    } else {
+        free(buffer);
+    }
+}
+
 static void keep_idle(vh_buffer *buffer)
 {
     size_t class = size_class(&buffer->block_size);
@@ -87,11 +112,11 @@ static void keep_idle(vh_buffer *buffer)
     pool.bytes += buffer->block_size;
     /* Classes give way in turn, so that sizes no longer in use do not keep the pool. */
     while (pool.bytes > POOL_BYTES)
-        free(pop_idle(pool.next_victim++ % G_N_ELEMENTS(pool.idle)));
+        release_block(pop_idle(pool.next_victim++ % G_N_ELEMENTS(pool.idle)));
     unlock_pool();
 }
 
-static vh_buffer *allocate_block(size_t block_size)
+static void *allocate_block(size_t block_size)
 {
     void *block = NULL;
     bool huge = block_size >= 2 * HUGE_PAGE;
@@ -102,6 +127,17 @@ static vh_buffer *allocate_block(size_t block_size)
     return block;
 }
 
+static vh_buffer *take_slab_block(void)
+{
+    if (!pool.slab_blocks)
+        pool.slab_blocks = g_ptr_array_new();
+    char *slab = pool.slab_blocks->len == 0 ? allocate_block(SLAB_BYTES) : NULL;
+    for (size_t end = SLAB_BYTES; slab && end > 0; end -= SLAB_BLOCK)
+        g_ptr_array_add(pool.slab_blocks, slab + end - SLAB_BLOCK);
+    guint count = pool.slab_blocks->len;
+    return count ? g_ptr_array_steal_index(pool.slab_blocks, count - 1) : NULL;
+}
+
 vh_status vh_buffer_new(size_t size, vh_buffer **out)
 {
     size_t block_size = size + ALIGNMENT;
@@ -110,6 +146,8 @@ vh_status vh_buffer_new(size_t size, vh_buffer **out)
         size_t class = size_class(&block_size);
         lock_pool();
         buffer = pop_idle(class);
+        if (!buffer && block_size == SLAB_BLOCK)
+            buffer = take_slab_block();
         unlock_pool();
     }
     if (!buffer && size < (size_t)1 << 40)
