@@ -36,6 +36,9 @@ vh_value *vh_part_change(vh_engine *engine, vh_part *part)
     }
     if (part->serial != engine->next->serial)
         part->serial = vh_engine_changed(engine, engine->changed_parts, part);
+    if (part->version_told)
+        part->visible_after = part->serial;
+    part->version_told = false;
     return part->value;
 }
 

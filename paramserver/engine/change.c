@@ -51,7 +51,9 @@ static void install(vh_engine *engine, vh_txn *txn, const vh_wire_op *op)
     vh_value *value = vh_part_change(engine, part);
     value->version = 0;
     if (g_hash_table_steal_extended(engine->parts, &op->part, NULL, &live)) {
-        const vh_value *old = ((vh_part *)live)->value;
+        const vh_part *replaced = live;
+        const vh_value *old = replaced->value;
+        part->visible_after = replaced->version_told ? part->serial : replaced->visible_after;
         value->version = old->version + 1;
         if (!value->optimizer.kind) {
             value->optimizer = old->optimizer;

@@ -50,10 +50,11 @@ static void report_lease(void *id, void *value, void *context)
     const vh_lease *lease = value;
     vh_job *job = context;
     g_hash_table_foreach(lease->txns, report_commit, job);
-    if (lease->frontier->len == 0 || vh_lease_is_gone(job->engine, lease))
+    if (lease->frontier->len == 0 || vh_lease_is_long_gone(job->engine, lease))
         return;
     vh_frontier *frontier = VH_WIRE_NEW(job->arena, frontier);
     frontier->lease = *(uint64_t *)id;
+    frontier->connected = lease->peer != NULL;
     frontier->n_numbers = lease->frontier->len;
     frontier->numbers =
         vh_arena_copy(job->arena, lease->frontier->data, frontier->n_numbers * sizeof(uint64_t));
@@ -80,7 +81,8 @@ static vh_status drain(vh_job *job)
         vh_lease *lease = vh_lease_find(engine, needed->lease);
         if (lease && lease->peer)
             vh_peer_run(engine, lease->peer);
-        if ((lease ? lease->applied : 0) >= needed->numbers[0] || vh_lease_is_gone(engine, lease))
+        if ((lease ? lease->applied : 0) >= needed->numbers[0] ||
+            (!needed->connected && vh_lease_is_gone(engine, lease)))
             continue;
         /* It waits for a transaction, which in turn waits for the hold. */
         if (lease && lease->peer && !g_queue_is_empty(&lease->peer->jobs)) {

@@ -72,6 +72,11 @@ bool vh_lease_is_gone(const vh_engine *engine, const vh_lease *lease)
     return engine->now > (lease ? lease->absent_since : engine->started) + GONE_AFTER;
 }
 
+bool vh_lease_is_long_gone(const vh_engine *engine, const vh_lease *lease)
+{
+    return !lease->peer && engine->now - lease->absent_since >= STAGING_KEPT;
+}
+
 /* Ends the transactions that no other server depends on, and gives whether that is all of them. */
 static bool end_private_txns(vh_engine *engine, vh_lease *lease, bool aborted_too)
 {

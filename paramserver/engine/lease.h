@@ -19,6 +19,9 @@ void vh_lease_set_frontier(vh_lease *lease, const uint64_t *numbers, size_t coun
 /** Whether its client, if it lived, would have come back and replayed by now. NULL is allowed. */
 bool vh_lease_is_gone(const vh_engine *engine, const vh_lease *lease);
 
+/** Whether it has been absent for so long that nothing is kept ready for it. */
+bool vh_lease_is_long_gone(const vh_engine *engine, const vh_lease *lease);
+
 /** Its connection has ended. With `for_good`, the client said that it will not be back. */
 void vh_lease_leave(vh_engine *engine, vh_lease *lease, bool for_good);
 

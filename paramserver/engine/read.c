@@ -37,10 +37,17 @@ static GHashTable *get_snapshot(vh_job *job)
     return snapshot;
 }
 
-static void add_pin(GHashTable *snapshot, vh_part *part)
+static vh_value *reveal(vh_job *job, const vh_part *part)
+{
+    if (!job->engine->trouble) /* Reads go on while the disk fails. */
+        vh_job_answer_after(job, part->visible_after);
+    return part->value;
+}
+
+static void add_pin(vh_job *job, GHashTable *snapshot, const vh_part *part)
 {
     pin *added = g_new(pin, 1);
-    *added = (pin){part->id, vh_value_ref(part->value)};
+    *added = (pin){part->id, vh_value_ref(reveal(job, part))};
     g_hash_table_replace(snapshot, &added->id, added);
 }
 
@@ -48,7 +55,7 @@ static vh_status pin_part(vh_job *job, const vh_wire_op *op)
 {
     vh_part *part;
     VH_TRY(vh_job_find_part(job, op->part, &part));
-    add_pin(get_snapshot(job), part);
+    add_pin(job, get_snapshot(job), part);
     return VH_OK;
 }
 
@@ -59,7 +66,7 @@ static vh_status pin_all(vh_job *job, const vh_wire_op *op)
     g_hash_table_iter_init(&parts, job->engine->parts);
     for (void *part; g_hash_table_iter_next(&parts, NULL, &part);) {
         if (g_str_has_prefix(((vh_part *)part)->name, op->name))
-            add_pin(snapshot, part);
+            add_pin(job, snapshot, part);
     }
     return VH_OK;
 }
@@ -69,7 +76,7 @@ vh_status vh_job_find_value(vh_job *job, uint64_t id, vh_value **out)
     if (!job->request->snapshot) {
         vh_part *part;
         VH_TRY(vh_job_find_part(job, id, &part));
-        *out = part->value;
+        *out = reveal(job, part);
         return VH_OK;
     }
     GHashTable *snapshot = find_snapshot(job);
@@ -164,9 +171,11 @@ static vh_status stat_part(vh_job *job, const vh_wire_op *op)
 {
     vh_value *value;
     VH_TRY(vh_job_find_value(job, op->part, &value));
-    const vh_part *live = g_hash_table_lookup(job->engine->parts, &op->part);
-    if (live && !job->request->snapshot)
+    vh_part *live = g_hash_table_lookup(job->engine->parts, &op->part);
+    if (live && !job->request->snapshot) {
+        live->version_told = true;
         vh_job_answer_after(job, live->serial);
+    }
     vh_wire_stat *stat = VH_WIRE_NEW(job->arena, stat);
     stat->version = value->version;
     stat->steps = value->steps;

@@ -132,6 +132,7 @@ static vh_status load_part(vh_engine *engine, const vh_record_key *key, const vo
     vh_part *part =
         vh_part_new(engine, head->id, head->name, g_steal_pointer(&value), key->fields[0]);
     part->staged_in = txn;
+    part->version_told = !txn;
     g_hash_table_replace(txn ? txn->staged : engine->parts, &part->id, part);
     engine->loading = part;
     return VH_OK;

@@ -17,6 +17,13 @@ typedef struct vh_part {
     vh_ledger *ledger;
     vh_txn *staged_in; /**< NULL once it is live. */
     uint64_t serial;   /**< The commit that holds, or will hold, its last change. */
+
+    /*
+     * Once a client may know the version, no one sees the next change before it is on disk. Else a
+     * crash could undo a value that was read, and a compare-and-assign built on it would succeed.
+     */
+    bool version_told;
+    uint64_t visible_after;
 } vh_part;
 
 typedef struct vh_entry {

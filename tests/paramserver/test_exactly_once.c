@@ -134,6 +134,27 @@ static void a_full_disk_refuses_new_writes_and_keeps_those_applied(void **state)
     assert_true(value_of(w) == 1);
 }
 
+static void a_crash_cannot_undo_a_value_that_was_read_after_its_version(void **state)
+{
+    (void)state;
+    g_autoptr(vh_sim) sim = sim_new(1, 1);
+    vh_client *dying = sim_connect(sim);
+    g_autoptr(vh_variable) theirs = given_variable(dying, "w", 4, 1);
+    g_autoptr(vh_variable) ours = found(sim_connect(sim), "w");
+    vh_variable_state seen;
+    assert_ok(vh_variable_stat(ours, &seen));
+    assert_ok(add_to_all(theirs, 1, VH_NO_WAIT));
+    sim_kill_after(sim, dying, 0);
+    sim_sleep(sim, 0.1);
+
+    assert_true(value_of(ours) == 1);
+    sim_crash(sim, 0, 1);
+
+    g_autoptr(vh_tensor) next = filled_with(2, VH_SHAPE(4));
+    assert_fails(vh_variable_compare_and_assign(ours, seen.version, next, 0, NULL), VH_ABORTED,
+                 "written since");
+}
+
 static vh_status take_step(const vh_variable *w, uint64_t step)
 {
     g_autoptr(vh_tensor) one = filled_with(1, VH_SCALAR);
@@ -259,6 +280,7 @@ int main(void)
         cmocka_unit_test(a_refusal_that_no_one_waited_for_is_reported_once),
         cmocka_unit_test(a_refused_request_changes_none_of_its_variables),
         cmocka_unit_test(a_full_disk_refuses_new_writes_and_keeps_those_applied),
+        cmocka_unit_test(a_crash_cannot_undo_a_value_that_was_read_after_its_version),
         cmocka_unit_test(a_step_that_reached_one_server_is_finished_by_the_successor),
         cmocka_unit_test(a_successor_fences_its_predecessor),
         cmocka_unit_test(wiped_missing_and_foreign_shards_are_errors),

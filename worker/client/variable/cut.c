@@ -33,17 +33,20 @@ static GHashTable *merge_frontiers(const vh_client *client, const GPtrArray *hol
             vh_frontier *known = g_hash_table_lookup(newest, &seen->lease);
             for (size_t shard = 0; known && shard < seen->n_numbers; shard++)
                 known->numbers[shard] = MAX(known->numbers[shard], seen->numbers[shard]);
-            if (!known)
+            if (known)
+                known->connected |= seen->connected;
+            else
                 g_hash_table_insert(newest, &seen->lease, seen);
         }
     }
     return newest;
 }
 
-static void require_write(vh_query *query, uint64_t lease, uint64_t number)
+static void require_write(vh_query *query, uint64_t lease, uint64_t number, bool connected)
 {
     vh_frontier *frontier = VH_WIRE_NEW(query->arena, frontier);
     frontier->lease = lease;
+    frontier->connected = connected;
     frontier->n_numbers = 1;
     frontier->numbers = vh_arena_copy(query->arena, &number, sizeof number);
     VH_WIRE_APPEND(query->arena, query->request, frontiers, frontier);
@@ -54,11 +57,13 @@ static void send_cut(vh_query *query, int shard, const GPtrArray *holds, GHashTa
     vh_request *request = query->request;
     request->kind = VH_REQUEST(CUT);
     request->target = ((vh_query *)holds->pdata[shard])->request->id;
-    require_write(query, query->channel->client->lease, query->channel->numbered);
+    require_write(query, query->channel->client->lease, query->channel->numbered, true);
     GHashTableIter each;
     g_hash_table_iter_init(&each, frontiers);
-    for (void *found; g_hash_table_iter_next(&each, NULL, &found);)
-        require_write(query, ((vh_frontier *)found)->lease, ((vh_frontier *)found)->numbers[shard]);
+    for (void *found; g_hash_table_iter_next(&each, NULL, &found);) {
+        const vh_frontier *newest = found;
+        require_write(query, newest->lease, newest->numbers[shard], newest->connected);
+    }
     for (guint i = 0; i < holds->len; i++) {
         const vh_reply *reply = ((vh_query *)holds->pdata[i])->reply;
         for (size_t j = 0; j < reply->n_commits; j++)
