@@ -1,0 +1,92 @@
+#include "tests/support/process.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "varhold/server.h"
+
+struct test_cluster {
+    char *scratch, *key_file;
+    char **dirs, **addresses;
+    GPid *processes;
+};
+
+void cluster_serve_if_asked(int argc, char **argv)
+{
+    if (argc != 5 || strcmp(argv[1], "serve") != 0)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    vh_server *server;
+    vh_server_options options = {sizeof options, argv[3], argv[4]};
+    assert_ok(vh_server_open(argv[2], &options, &server));
+    dprintf(STDOUT_FILENO, "%s", vh_server_address(server));
+    assert_ok(vh_server_run(server));
+    _exit(0);
+}
+
+static void start_server(test_cluster *cluster, int index)
+{
+    char *argv[] = {"/proc/self/exe",          "serve",           cluster->dirs[index],
+                    cluster->addresses[index], cluster->key_file, NULL};
+    char address[64] = "";
+    int output;
+    assert_true(g_spawn_async_with_pipes(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
+                                         &cluster->processes[index], NULL, &output, NULL, NULL));
+    assert_true(read(output, address, sizeof address - 1) > 0);
+    close(output);
+    g_free(cluster->addresses[index]);
+    cluster->addresses[index] = g_strdup(address);
+}
+
+static void kill_server(const test_cluster *cluster, int index)
+{
+    int ending;
+    assert_int_equal(kill(cluster->processes[index], SIGKILL), 0);
+    assert_int_equal(waitpid(cluster->processes[index], &ending, 0), cluster->processes[index]);
+    assert_true(WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL);
+}
+
+test_cluster *cluster_start(int servers)
+{
+    test_cluster *cluster = g_new(test_cluster, 1);
+    *cluster = (test_cluster){make_scratch(), .addresses = g_new0(char *, servers + 1),
+                              .processes = g_new(GPid, servers)};
+    cluster->key_file = g_build_filename(cluster->scratch, "key", NULL);
+    g_autofree char *data = g_build_filename(cluster->scratch, "data", NULL);
+    assert_ok(vh_store_shards(data, servers, &cluster->dirs));
+    for (int i = 0; i < servers; i++) {
+        cluster->addresses[i] = g_strdup("127.0.0.1:0");
+        start_server(cluster, i);
+    }
+    return cluster;
+}
+
+void cluster_end(test_cluster *cluster)
+{
+    for (int i = 0; cluster->dirs[i]; i++)
+        kill_server(cluster, i);
+    remove_scratch(cluster->scratch);
+    vh_store_shards_free(cluster->dirs);
+    g_strfreev(cluster->addresses);
+    g_free(cluster->key_file);
+    g_free(cluster->processes);
+    g_free(cluster);
+}
+
+vh_client *cluster_connect(const test_cluster *cluster)
+{
+    g_autofree char *list = g_strjoinv(",", cluster->addresses);
+    vh_client_options options = {sizeof options, .key_file = cluster->key_file};
+    vh_client *client;
+    assert_ok(vh_client_connect(list, &options, &client));
+    return client;
+}
+
+void cluster_restart(test_cluster *cluster, int server)
+{
+    kill_server(cluster, server);
+    start_server(cluster, server);
+}

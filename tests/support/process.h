@@ -1,0 +1,19 @@
+/* Real servers on loopback, each in a child process that a test can kill and start again. */
+#pragma once
+
+#include "tests/support/testing.h"
+#include "varhold/client.h"
+
+typedef struct test_cluster test_cluster;
+
+/** Keeps its stores and its key in a scratch folder. */
+test_cluster *cluster_start(int servers);
+void cluster_end(test_cluster *cluster);
+
+vh_client *cluster_connect(const test_cluster *cluster);
+
+/** SIGKILL, and a new process on the same directory and port. */
+void cluster_restart(test_cluster *cluster, int server);
+
+/** Call first in main(): in a child, it serves and never returns. */
+void cluster_serve_if_asked(int argc, char **argv);
