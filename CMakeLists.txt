@@ -36,8 +36,9 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson libprotobuf-c)
 pkg_check_modules(STORE REQUIRED IMPORTED_TARGET libzmq libsodium lmdb libisal libzip zlib snappy)
-pkg_check_modules(MATH REQUIRED IMPORTED_TARGET openblas sleef)
+pkg_check_modules(MATH REQUIRED IMPORTED_TARGET openblas sleef libsodium)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_library(FARMHASH_LIBRARY farmhash REQUIRED)
 
 add_subdirectory(proto)
 
@@ -63,7 +64,8 @@ varhold_library(varhold common paramserver worker/client)
 target_link_libraries(varhold PRIVATE varhold-proto PkgConfig::STORE ${CSV_LIBRARY})
 
 varhold_library(varhold-graph worker/graph worker/runtime worker/kernels)
-target_link_libraries(varhold-graph PUBLIC varhold PRIVATE PkgConfig::MATH ${CMAKE_DL_LIBS})
+target_link_libraries(varhold-graph PUBLIC varhold PRIVATE PkgConfig::MATH ${FARMHASH_LIBRARY}
+                      ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS worker/kernels/*.c paramserver/rules/*.c)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${KERNEL_OPTIONS}")

@@ -56,6 +56,11 @@ bool vh_attr_exists(const vh_node *node, const char *name)
     return node && name && find_value(node, name);
 }
 
+bool vh_attr_is_declared(const vh_node *node, const char *name)
+{
+    return vh_signature_attribute(&node->signature, name);
+}
+
 vh_status vh_attr_size(const vh_node *node, const char *name, int64_t *list_size,
                        int64_t *total_size)
 {

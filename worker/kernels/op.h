@@ -70,6 +70,9 @@ bool vh_shape_matches(const vh_shape *pattern, const vh_shape *shape);
     }
 VH_NODISCARD vh_status vh_keep_ints(const vh_node *node, const char *const *names, void **state);
 
+/** Whether the op's row has this attribute: for a `create` that several rows share. */
+bool vh_attr_is_declared(const vh_node *node, const char *name);
+
 /** The place of a string attribute's value among `choices`, which end with NULL. */
 VH_NODISCARD vh_status vh_attr_choice(const vh_node *node, const char *name,
                                       const char *const *choices, int *out);

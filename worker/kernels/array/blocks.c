@@ -12,7 +12,7 @@ static vh_status create_blocks(const vh_node *node, void **state)
     VH_TRY(vh_attr_int64(node, "block_size", &blocks->size));
     VH_CHECK(blocks->size >= 2 && blocks->size <= INT32_MAX,
              "block_size is %" PRId64 ", but must be 2 or more", blocks->size);
-    if (!vh_attr_exists(node, "data_format"))
+    if (!vh_attr_is_declared(node, "data_format"))
         return VH_OK;
     return vh_attr_choice(node, "data_format", (const char *const[]){"NHWC", "NCHW", NULL},
                           &blocks->channels_first);

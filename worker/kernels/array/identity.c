@@ -49,6 +49,7 @@ static const vh_op ops[] = {
     {"HostConst", "-> output:dtype", "value:tensor, dtype:type", constant, create_const,
      destroy_const},
     {"Placeholder", "-> output:dtype", "dtype:type, shape:shape=null"},
+    {"PlaceholderV2", "-> output:dtype", "dtype:type, shape:shape"},
     {"PlaceholderWithDefault", "input:dtype -> output:dtype", "dtype:type, shape:shape", identity},
     {"NoOp", "->", "", identity},
     {"Identity", "input:T -> output:T", "T:type", identity},

@@ -29,18 +29,6 @@ static vh_status interleave(vh_call *call, int first, int count, int64_t rows,
     return VH_OK;
 }
 
-/* Adds `part` to `total` along `axis`, if their other dimensions agree. */
-static vh_status extend(vh_shape *total, const vh_shape *part, int axis)
-{
-    bool agree = part->rank == total->rank;
-    for (int i = 0; agree && i < part->rank; i++)
-        agree = i == axis || part->dims[i] == total->dims[i];
-    VH_CHECK(agree, "cannot join the shapes %s and %s along axis %d", vh_shape_format(total).text,
-             vh_shape_format(part).text, axis);
-    total->dims[axis] += part->dims[axis];
-    return vh_shape_set(total, total->rank, total->dims);
-}
-
 static vh_status join(vh_call *call, int first, const vh_tensor *axis_input)
 {
     int count = vh_call_input_count(call) - 1, axis;
@@ -48,7 +36,7 @@ static vh_status join(vh_call *call, int first, const vh_tensor *axis_input)
     vh_shape shape = *vh_tensor_shape(vh_call_input(call, first));
     VH_TRY(vh_read_axis(axis_input, shape.rank, &axis));
     for (int i = 1; i < count; i++)
-        VH_TRY(extend(&shape, vh_tensor_shape(vh_call_input(call, first + i)), axis));
+        VH_TRY(vh_shape_extend(&shape, vh_tensor_shape(vh_call_input(call, first + i)), axis));
     return interleave(call, first, count, vh_dims_product(&shape, 0, axis), &shape);
 }
 
@@ -76,7 +64,7 @@ static vh_status concat_offset(vh_call *call, G_GNUC_UNUSED void *state)
         }
         int64_t offset[VH_MAX_RANK] = {0};
         offset[axis] = total.dims[axis];
-        VH_TRY(extend(&total, &part, axis));
+        VH_TRY(vh_shape_extend(&total, &part, axis));
         VH_TRY(vh_call_int_output(call, i, VH_SHAPE(part.rank), offset));
     }
     return VH_OK;

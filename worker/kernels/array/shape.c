@@ -74,6 +74,17 @@ vh_status vh_shape_splice(const vh_shape *shape, int first, int end, const vh_sh
     return vh_shape_append(out, shape, end, shape->rank);
 }
 
+vh_status vh_shape_extend(vh_shape *total, const vh_shape *part, int axis)
+{
+    bool agree = part->rank == total->rank;
+    for (int i = 0; agree && i < part->rank; i++)
+        agree = i == axis || part->dims[i] == total->dims[i];
+    VH_CHECK(agree, "cannot join the shapes %s and %s along axis %d", vh_shape_format(total).text,
+             vh_shape_format(part).text, axis);
+    total->dims[axis] += part->dims[axis];
+    return vh_shape_set(total, total->rank, total->dims);
+}
+
 bool vh_shape_has_ends(const vh_shape *shape, const vh_shape *head, int head_rank,
                        const vh_shape *tail, int tail_first)
 {
@@ -82,6 +93,38 @@ bool vh_shape_has_ends(const vh_shape *shape, const vh_shape *head, int head_ran
            memcmp(shape->dims, head->dims, head_rank * sizeof(int64_t)) == 0 &&
            memcmp(shape->dims + head_rank, tail->dims + tail_first, tail_rank * sizeof(int64_t)) ==
                0;
+}
+
+vh_status vh_read_pattern(const vh_tensor *tensor, vh_shape *out)
+{
+    VH_TRY(vh_read_dims(tensor, "a shape", out));
+    for (int i = 0; i < out->rank; i++)
+        VH_CHECK(out->dims[i] == -1 || (out->dims[i] >= 0 && vh_rank(tensor) > 0),
+                 "a shape must be the scalar -1, or a vector of sizes and -1s");
+    out->rank = vh_rank(tensor) > 0 ? out->rank : -1;
+    return VH_OK;
+}
+
+vh_status vh_pattern_merge(vh_shape *pattern, const vh_shape *other)
+{
+    if (pattern->rank < 0)
+        *pattern = *other;
+    bool agree = other->rank < 0 || other->rank == pattern->rank;
+    for (int i = 0; agree && i < other->rank; i++)
+        agree = MIN(pattern->dims[i], other->dims[i]) < 0 || pattern->dims[i] == other->dims[i];
+    VH_CHECK(agree, "the shapes %s and %s differ", vh_shape_format(pattern).text,
+             vh_shape_format(other).text);
+    for (int i = 0; i < other->rank; i++)
+        pattern->dims[i] = MAX(pattern->dims[i], other->dims[i]);
+    return VH_OK;
+}
+
+bool vh_pattern_is_known(const vh_shape *pattern)
+{
+    bool known = pattern->rank >= 0;
+    for (int i = 0; i < pattern->rank; i++)
+        known &= pattern->dims[i] >= 0;
+    return known;
 }
 
 static vh_status expand_dims(vh_call *call, G_GNUC_UNUSED void *state)

@@ -13,6 +13,16 @@ VH_NODISCARD vh_status vh_shape_infer(const vh_shape *from, const vh_shape *patt
 VH_NODISCARD vh_status vh_shape_splice(const vh_shape *shape, int first, int end,
                                        const vh_shape *middle, vh_shape *out);
 
+/** Adds `part` to `total` along `axis`. Fails unless their other dimensions agree. */
+VH_NODISCARD vh_status vh_shape_extend(vh_shape *total, const vh_shape *part, int axis);
+
 /** Whether `shape` is head[:head_rank] followed by tail[tail_first:]. */
 bool vh_shape_has_ends(const vh_shape *shape, const vh_shape *head, int head_rank,
                        const vh_shape *tail, int tail_first);
+
+/** A vector in which -1 is an unknown size, or the scalar -1 for an unknown rank. */
+VH_NODISCARD vh_status vh_read_pattern(const vh_tensor *tensor, vh_shape *out);
+
+/** Adds what `other` knows of a shape to `pattern`. Fails if they disagree. */
+VH_NODISCARD vh_status vh_pattern_merge(vh_shape *pattern, const vh_shape *other);
+bool vh_pattern_is_known(const vh_shape *pattern);
