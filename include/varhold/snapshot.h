@@ -50,7 +50,7 @@ VH_API const vh_variable_list *vh_snapshot_variables(const vh_snapshot *snapshot
 /** The progress of every job at the cut, sorted by key. The array belongs to the snapshot. */
 VH_API const vh_progress *vh_snapshot_progress(const vh_snapshot *snapshot, size_t *count);
 
-/** Lets the servers free the values. Handles that outlive it fail to read. Accepts NULL. */
+/** Lets the servers free the values. Handles that outlive it may fail to read. Accepts NULL. */
 VH_API void vh_snapshot_free(vh_snapshot *snapshot);
 
 VH_END_DECLS

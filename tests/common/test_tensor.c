@@ -47,9 +47,10 @@ static GArray *offsets_by_counting(const vh_shape *shape, const vh_box *box)
     for (size_t offset = 0; offset < (size_t)vh_shape_count(shape); offset++) {
         bool inside = true;
         int64_t rest = (int64_t)offset;
-        for (int i = shape->rank - 1; i >= 0; rest /= shape->dims[i--]) {
-            int64_t at = rest % shape->dims[i] - box->start[i];
+        for (int i = shape->rank - 1; i >= 0; i--) {
+            int64_t at = rest % MAX(shape->dims[i], 1) - box->start[i];
             inside = inside && at >= 0 && at < box->size.dims[i];
+            rest /= MAX(shape->dims[i], 1);
         }
         if (inside)
             g_array_append_val(offsets, offset);

@@ -144,23 +144,21 @@ static vh_status fetch_all(reading *r, const vh_variable *first, unsigned flags)
 
 static vh_status read_all(reading *r, const vh_read *reads, size_t count, unsigned flags)
 {
+    size_t *first_sources = vh_arena_alloc(r->arena, count * sizeof *first_sources);
     for (size_t i = 0; i < count; i++) {
         const vh_variable *variable = reads[i].variable;
         VH_REQUIRE(variable && variable->client == r->client);
         if (variable->snapshot != reads[0].variable->snapshot)
             return vh_fail(VH_INVALID_ARGUMENT,
                            "one read takes live variables, or those of one snapshot");
+        first_sources[i] = r->n_sources;
         VH_TRY(plan_read(r, &reads[i], &r->made[i]));
     }
     VH_TRY(fetch_all(r, reads[0].variable, flags));
-    for (size_t i = 0, next = 0; i < count; i++) {
-        if (reads[i].variable->dtype != VH_STRING)
-            continue;
-        while (r->sources[next].variable->dtype != VH_STRING)
-            next++;
-        VH_TRY(finish_strings(r, &reads[i], &r->sources[next],
-                              r->made[i] ? r->made[i] : reads[i].value));
-        next += reads[i].variable->slice_count;
+    for (size_t i = 0; i < count; i++) {
+        if (reads[i].variable->dtype == VH_STRING)
+            VH_TRY(finish_strings(r, &reads[i], r->sources + first_sources[i],
+                                  r->made[i] ? r->made[i] : reads[i].value));
     }
     return VH_OK;
 }
