@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
-from tensorflow.python.framework import kernels
+from tensorflow.python.framework import kernels, op_def_registry
 
 Array = npt.NDArray[Any]
 T = TypeVar("T")
@@ -35,6 +35,14 @@ EVERY_TYPE = (*NUMBERS, "bool", "string")
 
 SPOILED_SHARE = 0.2
 SPECIALS = (0.0, -0.0, 1.0, -1.0, 0.5, 2.5, np.inf, -np.inf, np.nan)
+
+
+def input_names(op: str) -> list[str]:
+    return [argument.name for argument in op_def_registry.get(op).input_arg]
+
+
+def attribute_names(op: str) -> list[str]:
+    return [attribute.name for attribute in op_def_registry.get(op).attr]
 
 
 class Draw:
@@ -132,8 +140,12 @@ class Draw:
         self.feeds[tensor.name] = array
         return tensor
 
-    def call(self, op: str, /, **arguments: Any) -> Any:
-        """Adds a node, as tf.raw_ops does. Arrays, alone or in lists, are fed."""
+    def call(self, op: str, /, *inputs: Any, **arguments: Any) -> Any:
+        """Adds a node, as tf.raw_ops does; inputs may also come in order.
+
+        Arrays, alone or in lists, are fed.
+        """
+        arguments = dict(zip(input_names(op), inputs, strict=False)) | arguments
         lists = {k: list(v) if isinstance(v, list) else [v] for k, v in arguments.items()}
         places = [(v, i) for v in lists.values() for i, x in enumerate(v) if type(x) is np.ndarray]
         if places and op == self.op and self.may_spoil and not self.spoiled:

@@ -4,14 +4,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
 
 from .draw import COMPLEXES, FLOATS, INDICES, INTEGERS, NUMBERS, REALS, Array, Draw, draws
-
-
-def call_in_order(d: Draw, op: str, *inputs: Array, **attributes: Any) -> Any:
-    names = [argument.name for argument in op_def_registry.get(op).input_arg]
-    return d.call(op, **dict(zip(names, inputs, strict=True)), **attributes)
 
 
 def pair(d: Draw, dtype: str, special: bool) -> list[Array]:
@@ -35,7 +29,7 @@ def unary(d: Draw, op: str) -> Any:
     if op == "Relu6":
         x = np.asarray(x + x + x)
     d.slack = 10 if op in ("Digamma", "Tan") else 1  # Near their poles.
-    return call_in_order(d, op, x, **alpha(d, op))
+    return d.call(op, x, **alpha(d, op))
 
 
 @draws(
@@ -44,7 +38,7 @@ def unary(d: Draw, op: str) -> Any:
     "LeftShift RightShift",
 )
 def binary(d: Draw, op: str) -> Any:
-    return call_in_order(d, op, *pair(d, d.dtype(), special=True))
+    return d.call(op, *pair(d, d.dtype(), special=True))
 
 
 @draws("Div RealDiv FloorDiv TruncateDiv Mod FloorMod TruncateMod")
@@ -79,7 +73,7 @@ def approximate(d: Draw, op: str) -> Any:
 
 @draws("LogicalAnd LogicalOr LogicalNot")
 def logic(d: Draw, op: str) -> Any:
-    return call_in_order(d, op, *pair(d, "bool", False)[op == "LogicalNot" :])
+    return d.call(op, *pair(d, "bool", False)[op == "LogicalNot" :])
 
 
 @draws(
@@ -89,7 +83,7 @@ def logic(d: Draw, op: str) -> Any:
 def gradient(d: Draw, op: str) -> Any:
     dtype, shape = d.dtype(FLOATS if op == "LeakyReluGrad" else NUMBERS), d.shape()
     d.slack = 4
-    return call_in_order(d, op, d.array(dtype, shape), d.array(dtype, shape), **alpha(d, op))
+    return d.call(op, d.array(dtype, shape), d.array(dtype, shape), **alpha(d, op))
 
 
 @draws("AddN AccumulateNV2")
@@ -130,8 +124,8 @@ def cast(d: Draw, op: str) -> Any:
 def complex_parts(d: Draw, op: str) -> Any:
     part, whole = d.pick((("float32", "complex64"), ("float64", "complex128")))
     if op == "Complex":
-        return call_in_order(d, op, *pair(d, part, False), Tout=whole)
-    return call_in_order(d, op, d.array(whole, d.shape()), Tout=part)
+        return d.call(op, *pair(d, part, False), Tout=whole)
+    return d.call(op, d.array(whole, d.shape()), Tout=part)
 
 
 @draws("Select SelectV2")
@@ -140,7 +134,7 @@ def select(d: Draw, op: str) -> Any:
     shapes = [d.pick(([], shape[:1], shape)), shape, shape]
     if op == "SelectV2":
         shapes = [d.broadcastable(shape) for _ in shapes]
-    return call_in_order(d, op, *map(d.array, ("bool", dtype, dtype), shapes))
+    return d.call(op, *map(d.array, ("bool", dtype, dtype), shapes))
 
 
 @draws("BroadcastTo")
@@ -152,4 +146,4 @@ def broadcast_to(d: Draw, op: str) -> Any:
 @draws("BroadcastArgs BroadcastGradientArgs")
 def broadcast_args(d: Draw, op: str) -> Any:
     shape, dtype = d.shape(), d.pick(INDICES)
-    return call_in_order(d, op, *(d.index(d.broadcastable(shape), dtype) for _ in range(2)))
+    return d.call(op, *(d.index(d.broadcastable(shape), dtype) for _ in range(2)))
