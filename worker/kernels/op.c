@@ -104,6 +104,16 @@ vh_status vh_read_axis(const vh_tensor *tensor, int rank, int *out)
     return vh_wrap_axis(vh_index_at(values, 0), rank, out);
 }
 
+bool vh_call_owns_first_input(const vh_call *call)
+{
+    const vh_tensor *input = vh_call_input(call, 0);
+    for (int i = 1; i < vh_call_input_count(call); i++) {
+        if (vh_call_input(call, i) == input)
+            return false;
+    }
+    return vh_tensor_is_exclusive(input);
+}
+
 vh_status vh_call_zero_output(vh_call *call, int index, const vh_shape *shape, vh_tensor **out)
 {
     VH_TRY(vh_call_new_output(call, index, shape, out));

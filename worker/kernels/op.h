@@ -115,6 +115,9 @@ VH_NODISCARD vh_status vh_wrap_axis(int64_t axis, int rank, int *out);
 /** Likewise for an input with one element. */
 VH_NODISCARD vh_status vh_read_axis(const vh_tensor *tensor, int rank, int *out);
 
+/** Whether the kernel may change input 0: no one else can see it, and it is no other input. */
+bool vh_call_owns_first_input(const vh_call *call);
+
 /* Outputs. */
 
 /** vh_call_new_output(), filled with zeros. */

@@ -3,6 +3,7 @@
 
 #include "worker/kernels/array/move.h"
 #include "worker/kernels/array/shape.h"
+#include "worker/kernels/container/variant.h"
 #include "worker/kernels/math/convert.h"
 
 static vh_status expect_one_value(const vh_tensor *tensor, const char *what)
@@ -34,7 +35,12 @@ static vh_status zeros_like(vh_call *call, G_GNUC_UNUSED void *state)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_tensor *output;
-    return vh_call_zero_output(call, 0, vh_tensor_shape(input), &output);
+    if (vh_tensor_dtype(input) != VH_VARIANT)
+        return vh_call_zero_output(call, 0, vh_tensor_shape(input), &output);
+    VH_TRY(vh_variant_zeros(input, &output));
+    vh_call_set_output(call, 0, output);
+    vh_tensor_free(output);
+    return VH_OK;
 }
 
 static vh_status ones_like(vh_call *call, G_GNUC_UNUSED void *state)

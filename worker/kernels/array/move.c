@@ -29,11 +29,8 @@ vh_status vh_filled_output(vh_call *call, int index, const vh_shape *shape, cons
 vh_status vh_copied_output(vh_call *call, vh_tensor **out)
 {
     const vh_tensor *input = vh_call_input(call, 0);
-    bool reusable = vh_tensor_is_exclusive(input) &&
-                    vh_dtype_is(vh_tensor_dtype(input), VH_KINDS_NUMBER | VH_KIND_BOOL);
-    for (int i = 1; i < vh_call_input_count(call); i++)
-        reusable &= vh_call_input(call, i) != input;
-    if (reusable) {
+    if (vh_dtype_is(vh_tensor_dtype(input), VH_KINDS_NUMBER | VH_KIND_BOOL) &&
+        vh_call_owns_first_input(call)) {
         vh_call_set_output(call, 0, *out = (vh_tensor *)input);
         return VH_OK;
     }

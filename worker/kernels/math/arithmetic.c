@@ -1,4 +1,5 @@
 /* Sums, products, quotients, powers and extremes of elements. */
+#include "worker/kernels/container/variant.h"
 #include "worker/kernels/math/combine.h"
 #include "worker/kernels/math/convert.h"
 #include "worker/kernels/math/map.h"
@@ -157,6 +158,8 @@ static vh_status add_n(vh_math *m)
 {
     int terms = vh_call_input_count(m->call);
     const vh_shape *shape = vh_math_shape(m, 0);
+    if (vh_dtype_is(m->declared, VH_KIND_OBJECT))
+        return vh_add_variant_inputs(m->call);
     if (terms == 1)
         return vh_math_set_output(m, 0, vh_call_input(m->call, 0));
     for (int i = 1; i < terms; i++)
@@ -192,7 +195,8 @@ static const vh_op ops[] = {
      VH_MATH(add_or_join, VH_KINDS_NUMBER | VH_KIND_STRING,
              &(const vh_elementwise){&vh_add_loops})},
     {"AddV2", VH_BINARY, VH_MAP_LOOPS(VH_KINDS_NUMBER, &vh_add_loops)},
-    {"AddN", "inputs:N*T -> sum:T", "N:int, T:type", VH_MATH(add_n, VH_KINDS_NUMBER)},
+    {"AddN", "inputs:N*T -> sum:T", "N:int, T:type",
+     VH_MATH(add_n, VH_KINDS_NUMBER | VH_KIND_OBJECT)},
     {"AccumulateNV2", "inputs:N*T -> sum:T", "N:int, T:type, shape:shape",
      VH_MATH(add_n, VH_KINDS_NUMBER)},
     {"Sub", VH_BINARY, VH_MAP_LOOPS(VH_KINDS_NUMBER, &vh_subtract_loops)},
