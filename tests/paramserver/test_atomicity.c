@@ -2,8 +2,6 @@
 #include "tests/support/sim.h"
 #include "tests/support/store.h"
 
-#include <math.h>
-
 #include "varhold/snapshot.h"
 
 #define SERVERS 3
@@ -184,17 +182,6 @@ static void of_racing_compare_and_assigns_only_those_that_say_so_happen(void **s
     assert_true(beaten > 0);
 }
 
-static vh_status set_all_and_publish(vh_client *client, const vh_variable_list *list, float value)
-{
-    g_autoptr(vh_tensor) scalar = filled_with(value, VH_SCALAR);
-    vh_update updates[PUBLISHED];
-    for (size_t i = 0; i < list->count; i++)
-        updates[i] = (vh_update){VH_ASSIGN, {list->items[i]}, scalar};
-    VH_TRY(vh_client_update(client, updates, list->count, NULL, VH_NO_WAIT));
-    return vh_client_publish(client, "weights", (const vh_variable *const *)list->items,
-                             list->count, NULL);
-}
-
 static void publish_and_die(vh_sim *sim, void *context)
 {
     scene *s = context;
@@ -212,26 +199,6 @@ static void publish_and_die(vh_sim *sim, void *context)
     s->writers--;
 }
 
-/* Gives the value that all of the version's variables have, or NAN if it was replaced meanwhile. */
-static float value_of_version(vh_client *client, const vh_snapshot *version)
-{
-    const vh_variable_list *list = vh_snapshot_variables(version);
-    g_autoptr(vh_tensor) all = filled_with(NAN, VH_SHAPE(PUBLISHED, 2));
-    vh_read reads[PUBLISHED];
-    assert_int_equal(list->count, PUBLISHED);
-    for (int i = 0; i < PUBLISHED; i++) {
-        reads[i] = (vh_read){list->items[i]};
-        assert_ok(vh_tensor_view(all, 2 * i, VH_SHAPE(2), &reads[i].value));
-    }
-    vh_status status = vh_client_read(client, reads, PUBLISHED, 0);
-    for (int i = 0; i < PUBLISHED; i++)
-        vh_tensor_free(reads[i].value);
-    if (status == VH_OK)
-        return uniform_value(all);
-    assert_fails(status, VH_ABORTED, "newer version");
-    return NAN;
-}
-
 static void watch_versions(vh_sim *sim, void *context)
 {
     scene *s = context;
@@ -246,10 +213,14 @@ static void watch_versions(vh_sim *sim, void *context)
         assert_true(vh_snapshot_version(version) > seen);
         seen = vh_snapshot_version(version);
         sim_sleep(sim, roll(sim, 20) * 1e-3);
-        float value = value_of_version(client, version);
-        if (!isnan(value)) {
+        float value;
+        assert_int_equal(vh_snapshot_variables(version)->count, PUBLISHED);
+        status = value_of_all(vh_snapshot_variables(version), &value);
+        if (status == VH_OK) {
             assert_true(value > last);
             look(s, value, &last);
+        } else {
+            assert_fails(status, VH_ABORTED, "newer version");
         }
         vh_snapshot_free(version);
     }
@@ -261,13 +232,7 @@ static void a_published_version_is_whole_though_its_publisher_dies(void **state)
     int checks = 0;
     for (uint32_t seed = 0; seed < seed_count(12); seed++) {
         g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
-        vh_client *client = sim_connect(sim);
-        for (int i = 0; i < PUBLISHED; i++) {
-            g_autofree char *name = g_strdup_printf("layer%d", i);
-            assert_ok(vh_client_create(client, &(vh_variable_spec){name, VH_FLOAT32, {1, {2}}},
-                                       NULL, VH_NO_WAIT, NULL));
-        }
-        assert_ok(vh_client_flush(client));
+        given_layers(sim_connect(sim), PUBLISHED);
         *sim_faults_of(sim) = stormy;
         scene s = {.writers = 1};
         sim_run(sim, (sim_actor[]){{publish_and_die, &s}, {watch_versions, &s}}, 2);

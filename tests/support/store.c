@@ -1,5 +1,7 @@
 #include "tests/support/store.h"
 
+#include "varhold/snapshot.h"
+
 vh_tensor *filled_with(float value, const vh_shape *shape)
 {
     vh_tensor *tensor;
@@ -50,4 +52,39 @@ float value_of(const vh_variable *variable)
     g_autoptr(vh_tensor) value = NULL;
     assert_ok(vh_variable_read(variable, &value));
     return uniform_value(value);
+}
+
+void given_layers(vh_client *client, int count)
+{
+    for (int i = 0; i < count; i++) {
+        g_autofree char *name = g_strdup_printf("layer%d", i);
+        assert_ok(vh_client_create(client, &(vh_variable_spec){name, VH_FLOAT32, {1, {2}}}, NULL,
+                                   VH_NO_WAIT, NULL));
+    }
+    assert_ok(vh_client_flush(client));
+}
+
+vh_status set_all_and_publish(vh_client *client, const vh_variable_list *list, float value)
+{
+    g_autoptr(vh_tensor) scalar = filled_with(value, VH_SCALAR);
+    g_autofree vh_update *updates = g_new(vh_update, list->count);
+    for (size_t i = 0; i < list->count; i++)
+        updates[i] = (vh_update){VH_ASSIGN, {list->items[i]}, scalar};
+    VH_TRY(vh_client_update(client, updates, list->count, NULL, VH_NO_WAIT));
+    return vh_client_publish(client, "weights", (const vh_variable *const *)list->items,
+                             list->count, NULL);
+}
+
+vh_status value_of_all(const vh_variable_list *list, float *out)
+{
+    g_autofree vh_read *reads = g_new(vh_read, list->count);
+    for (size_t i = 0; i < list->count; i++)
+        reads[i] = (vh_read){list->items[i]};
+    VH_TRY(vh_client_read(list->items[0]->client, reads, list->count, 0));
+    for (size_t i = 0; i < list->count; i++) {
+        g_autoptr(vh_tensor) value = reads[i].value;
+        assert_true(i == 0 || uniform_value(value) == *out);
+        *out = uniform_value(value);
+    }
+    return VH_OK;
 }

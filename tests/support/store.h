@@ -17,3 +17,12 @@ vh_status assign_to_all(const vh_variable *variable, float value, unsigned flags
 /** The value that every element has. Fails the test if they differ. */
 float uniform_value(const vh_tensor *tensor);
 float value_of(const vh_variable *variable);
+
+/** Creates `count` pairs of zeros, named "layer0" and so on. */
+void given_layers(vh_client *client, int count);
+
+/** Sets every element of the variables, and publishes them as "weights". */
+vh_status set_all_and_publish(vh_client *client, const vh_variable_list *list, float value);
+
+/** Reads the variables at once, and gives the value that all their elements have. */
+vh_status value_of_all(const vh_variable_list *list, float *out);
