@@ -6,6 +6,11 @@
 #ifdef __x86_64__
 #include <pmmintrin.h>
 
+static inline unsigned vh_subnormals_mode(void)
+{
+    return _mm_getcsr();
+}
+
 /** Gives the mode to restore. */
 static inline unsigned vh_subnormals_set_flushing(bool flush)
 {
@@ -20,6 +25,11 @@ static inline void vh_subnormals_restore(unsigned mode)
 }
 #else
 /* Elsewhere they stay as they are, which differs from TensorFlow by less than rounding. */
+static inline unsigned vh_subnormals_mode(void)
+{
+    return 0;
+}
+
 static inline unsigned vh_subnormals_set_flushing(bool flush)
 {
     return flush;

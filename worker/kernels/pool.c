@@ -6,8 +6,8 @@
 #include <signal.h>
 
 #include "common/clock.h"
+#include "common/subnormals.h"
 #include "varhold/kernel.h"
-#include "worker/kernels/float_mode.h"
 
 /* Long enough to bridge the serial parts of a step, short enough to cost nothing when idle. */
 #define POLL_SECONDS 200e-6
@@ -133,9 +133,10 @@ static bool run_one_range(const vh_pool_job *own)
 
     int outer = depth;
     depth = job->depth + 1;
-    unsigned mode = vh_float_mode_swap(job->float_mode);
+    unsigned mode = vh_subnormals_mode();
+    vh_subnormals_restore(job->float_mode);
     job->work(job->context, first, end);
-    vh_float_mode_swap(mode);
+    vh_subnormals_restore(mode);
     depth = outer;
     bool is_own = job == own;
     if (atomic_fetch_sub(&job->unfinished, end - first) == end - first && !is_own)
@@ -171,7 +172,7 @@ void vh_pool_start(vh_pool_job *job, int64_t count, int64_t grain, vh_pool_work 
                    void *context)
 {
     *job = (vh_pool_job){work, context,       count, MAX(grain, 1),
-                         0,    MAX(count, 0), depth, vh_float_mode()};
+                         0,    MAX(count, 0), depth, vh_subnormals_mode()};
     if (count <= 0)
         return;
     int helpers = vh_pool_size() - 1;

@@ -1,8 +1,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/subnormals.h"
 #include "tests/support/testing.h"
-#include "worker/kernels/float_mode.h"
 #include "worker/kernels/pool.h"
 
 #define SIDE 40
@@ -48,21 +48,21 @@ static void nested_jobs_from_many_threads_run_each_item_once(void **state)
 static void note_mode(void *context, int64_t first, int64_t end)
 {
     (void)first, (void)end;
-    *(unsigned *)context = vh_float_mode();
+    *(unsigned *)context = vh_subnormals_mode();
 }
 
 static void a_sleeping_helper_wakes_and_takes_the_callers_float_mode(void **state)
 {
     (void)state;
     g_usleep(20000);
-    unsigned before = vh_float_mode_swap(VH_FLOAT_MODE_FLUSH), seen = 1;
+    unsigned before = vh_subnormals_set_flushing(true), wanted = vh_subnormals_mode(), seen = 1;
     vh_pool_job job;
     vh_pool_start(&job, 1, 1, note_mode, &seen);
-    vh_float_mode_swap(before);
+    vh_subnormals_restore(before);
     while (!vh_pool_is_done(&job))
         g_usleep(100);
     vh_pool_finish(&job);
-    assert_int_equal(seen, VH_FLOAT_MODE_FLUSH);
+    assert_int_equal(seen, wanted);
 }
 
 static void the_pool_works_in_a_forked_child(void **state)

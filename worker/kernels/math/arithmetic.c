@@ -188,6 +188,19 @@ vh_status vh_tensor_add(const vh_tensor *a, const vh_tensor *b, vh_tensor **out)
     return vh_tensor_cast(sum, dtype, out);
 }
 
+static const vh_elementwise powers = {&(const vh_loops)VH_LOOPS(power, VH_NUMBERS), .cost = 8,
+                                      .check = check_exponents};
+static const vh_elementwise squaring = {&(const vh_loops)VH_LOOPS(square, VH_NUMBERS)};
+
+/* `x ** 2` is how many losses and norms are written, and pow() is fifty times slower. */
+static vh_status raise_to_power(vh_math *m)
+{
+    vh_element two = vh_element_of(m->type, 2);
+    if (vh_tensor_count(vh_math_input(m, 1)) == 1 && !memcmp(vh_math_values(m, 1), &two, m->size))
+        m->data = &squaring;
+    return vh_map_inputs(m);
+}
+
 #define DIVISION .cost = 2, .check = check_divisors
 
 static const vh_op ops[] = {
@@ -201,7 +214,7 @@ static const vh_op ops[] = {
      VH_MATH(add_n, VH_KINDS_NUMBER)},
     {"Sub", VH_BINARY, VH_MAP_LOOPS(VH_KINDS_NUMBER, &vh_subtract_loops)},
     {"Mul", VH_BINARY, VH_MAP_LOOPS(VH_KINDS_NUMBER, &vh_multiply_loops)},
-    {"Square", VH_UNARY, VH_MAP(VH_KINDS_NUMBER, square, VH_NUMBERS)},
+    {"Square", VH_UNARY, VH_MATH(vh_map_inputs, VH_KINDS_NUMBER, &squaring)},
     {"Neg", VH_UNARY, VH_MAP(VH_KIND_SIGNED | VH_KINDS_INEXACT, negate, VH_NUMBERS)},
     {"SquaredDifference", VH_BINARY,
      VH_MAP(VH_KIND_SIGNED | VH_KINDS_INEXACT, squared_difference, VH_NUMBERS)},
@@ -222,8 +235,6 @@ static const vh_op ops[] = {
     {"Xdivy", VH_BINARY, VH_MAP(VH_KINDS_INEXACT, xdivy, VH_INEXACT)},
     {"Xlogy", VH_BINARY, VH_MAP(VH_KINDS_INEXACT, xlogy, VH_INEXACT, .cost = 5)},
     {"Xlog1py", VH_BINARY, VH_MAP(VH_KINDS_INEXACT, xlog1py, VH_INEXACT, .cost = 10)},
-    {"Pow", VH_BINARY,
-     VH_MAP(VH_KIND_SIGNED | VH_KINDS_INEXACT, power, VH_NUMBERS, .cost = 8,
-            .check = check_exponents)},
+    {"Pow", VH_BINARY, VH_MATH(raise_to_power, VH_KIND_SIGNED | VH_KINDS_INEXACT, &powers)},
 };
 VH_OPS("Arithmetic", ops);

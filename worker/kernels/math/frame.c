@@ -1,6 +1,6 @@
 #include "worker/kernels/math/frame.h"
 
-#include "worker/kernels/float_mode.h"
+#include "common/subnormals.h"
 #include "worker/kernels/math/convert.h"
 
 static const vh_tensor *keep(vh_math *m, vh_tensor *tensor)
@@ -135,9 +135,9 @@ vh_status vh_math_compute(vh_call *call, void *state)
 {
     const vh_math_op *op = vh_call_op(call)->data;
     vh_math m = {call, state, op->data};
-    unsigned mode = vh_float_mode_swap(VH_FLOAT_MODE_FLUSH);
+    unsigned mode = vh_subnormals_set_flushing(true);
     vh_status status = run(&m, op);
-    vh_float_mode_swap(mode);
+    vh_subnormals_restore(mode);
     g_free(m.wide_inputs);
     if (m.scratch)
         g_ptr_array_unref(m.scratch);

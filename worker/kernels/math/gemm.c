@@ -16,7 +16,7 @@
  * Each tile packs its operands anew, so tiles stay large: a product is halved as soon as that is
  * worth a hand-off, and cut further only while the pieces keep both sides long.
  */
-#define HALVE_FROM 1e6 /* Multiplications. */
+#define HALVE_FROM 5e5 /* Multiplications. */
 #define MOST_TILES 64
 #define LEAST_SIDE 16
 #define ALIGN 16

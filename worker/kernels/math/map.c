@@ -94,7 +94,7 @@ vh_status vh_map_inputs(vh_math *m)
     const vh_elementwise *op = m->data;
     int count = vh_call_input_count(m->call);
     vh_operand operands[OPERANDS] = {vh_operand_of(vh_math_input(m, 0))};
-    vh_shape shape = *operands[0].shape;
+    vh_shape shape = *vh_math_shape(m, 0);
     for (int i = 1; i < count; i++) {
         operands[i] = vh_operand_of(vh_math_input(m, i));
         if (op->same_shapes)

@@ -40,16 +40,6 @@ static void fold(vh_loop *combine, size_t size, const char *in, int64_t rows, in
     memcpy(out, in, row_size);
 }
 
-void vh_reduce_row(vh_loop *combine, size_t size, const void *in, int64_t count, void *out)
-{
-    fold(combine, size, in, MIN(count, PIECE), 1, out);
-    for (int64_t first = PIECE; first < count; first += PIECE) {
-        vh_element part;
-        fold(combine, size, (const char *)in + first * size, MIN(count - first, PIECE), 1, &part);
-        combine(1, out, &part, out, out);
-    }
-}
-
 /* Makes [outer, parts, inner] from [outer, middle, inner]. */
 typedef struct {
     vh_loop *combine;

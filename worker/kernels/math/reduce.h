@@ -17,9 +17,6 @@ vh_loop *vh_reduction_loop(vh_reduction reduction, vh_dtype type);
 /** What reducing no elements of `dtype` gives, in its working type. See vh_element_extreme(). */
 vh_element vh_reduction_identity(vh_reduction reduction, vh_dtype dtype, bool finite);
 
-/** Reduces `count` elements, at least one, of a working type on this thread. */
-void vh_reduce_row(vh_loop *combine, size_t size, const void *in, int64_t count, void *out);
-
 /** Reduces `x`, of a working type, along the axes whose bits are set in `axes`. */
 VH_NODISCARD vh_status vh_reduce(vh_math *m, vh_reduction reduction, const vh_tensor *x,
                                  uint64_t axes, void *out);

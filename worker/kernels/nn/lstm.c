@@ -56,14 +56,14 @@ static vh_status create(const vh_node *node, void **state)
     return vh_attr_float32(node, "cell_clip", &s->clip);
 }
 
-static vh_status read_inputs(const vh_math *m, step *s)
+static vh_status read_inputs(const vh_math *m, int count, step *s)
 {
     VH_CHECK(m->type == VH_FLOAT32, "the LSTM cell does not take float64");
     VH_TRY(vh_expect_rank(vh_math_input(m, X), "x", 2));
     VH_TRY(vh_expect_rank(vh_math_input(m, CS_PREV), "cs_prev", 2));
     const int64_t *x = vh_math_shape(m, X)->dims, cells = vh_math_shape(m, CS_PREV)->dims[1];
     *s = (step){*(const settings *)m->state, x[0], x[1], cells};
-    for (int i = CS_PREV; i < vh_call_input_count(m->call); i++) {
+    for (int i = CS_PREV; i < count; i++) {
         vh_shape shape = {2, {s->batch, cells}};
         if (i == W)
             shape = (vh_shape){2, {s->features + cells, GATES * cells}};
@@ -123,7 +123,7 @@ static void cell_rows(void *context, int64_t first, int64_t end)
 static vh_status cell(vh_math *m)
 {
     step s;
-    VH_TRY(read_inputs(m, &s));
+    VH_TRY(read_inputs(m, BIAS + 1, &s));
     for (int i = 0; i < CELL_OUTPUTS; i++)
         VH_TRY(make_output(m, &s, i, VH_SHAPE(s.batch, s.cells)));
     if (s.batch * s.cells == 0)
@@ -172,7 +172,7 @@ static void gradient_row(const step *s, int64_t row)
 static vh_status gradient(vh_math *m)
 {
     step s;
-    VH_TRY(read_inputs(m, &s));
+    VH_TRY(read_inputs(m, INPUTS, &s));
     VH_TRY(make_output(m, &s, 0, VH_SHAPE(s.batch, s.cells)));
     VH_TRY(make_output(m, &s, 1, VH_SHAPE(s.batch, GATES * s.cells)));
     for (int i = 2; i < 5; i++)

@@ -1,5 +1,5 @@
 /* Softmax along the last axis, and the cross-entropies that are built on it. */
-#include "worker/kernels/math/reduce.h"
+#include "worker/kernels/math/frame.h"
 #include "worker/kernels/math/vector.h"
 #include "worker/kernels/math/walk.h"
 
@@ -23,14 +23,37 @@ typedef struct {
     void *out, *loss;
 } softmax_job;
 
+/* Folds a row in several lanes at once, so that it vectorises. */
+#define LANES 8
+#define DEFINE_FOLD(slot, T, isa, name, Lane, start, expression)                                \
+    VH_TARGET_##isa static T name##_##slot(const T *x, int64_t count)                           \
+    {                                                                                           \
+        typedef T element;                                                                      \
+        Lane lanes[LANES], a = (start), b;                                                      \
+        int64_t whole = count / LANES * LANES;                                                  \
+        for (int j = 0; j < LANES; j++)                                                         \
+            lanes[j] = a;                                                                       \
+        for (int64_t i = 0; i < whole; i += LANES) {                                            \
+            _Pragma("GCC unroll 1") for (int j = 0; j < LANES; j++) a = lanes[j], b = x[i + j], \
+                                                                    lanes[j] = (expression);    \
+        }                                                                                       \
+        a = (start);                                                                            \
+        for (int j = 0; j < LANES; j++)                                                         \
+            b = lanes[j], a = (expression);                                                     \
+        for (int64_t i = whole; i < count; i++)                                                 \
+            b = x[i], a = (expression);                                                         \
+        return (element)a;                                                                      \
+    }
+VH_FLOATS(DEFINE_FOLD, highest, element, -INFINITY, MAX(b, a))
+VH_FLOATS(DEFINE_FOLD, total, double, 0, a + b)
+
 /* Finishes one row, where `out` holds exp(x - high). */
 #define DEFINE_FINISH(slot, T, isa, name)                                                  \
     VH_TARGET_##isa static void name##_##slot(const softmax_job *job, int64_t row, T high) \
     {                                                                                      \
         int64_t width = job->width;                                                        \
         const T *x = (const T *)job->logits + row * width;                                 \
-        T *out = (T *)job->out + row * width, sum;                                         \
-        vh_reduce_row(vh_reduction_loop(VH_SUM, job->type), sizeof(T), out, width, &sum);  \
+        T *out = (T *)job->out + row * width, sum = total_##slot(out, width);              \
         T log_sum = job->variant == SOFTMAX ? 0 : VH_LIBM(log, sum);                       \
         VH_INDEPENDENT for (int64_t i = 0; i < width; i++) out[i] =                        \
             job->variant == LOG_SOFTMAX ? x[i] - high - log_sum : out[i] / sum;            \
@@ -54,14 +77,13 @@ VH_FLOATS(DEFINE_FINISH, finish_row)
     VH_TARGET_##isa static void name##_##slot(void *context, int64_t first, int64_t end)      \
     {                                                                                         \
         const softmax_job *job = context;                                                     \
-        vh_loop *maximum = vh_reduction_loop(VH_MAXIMUM, job->type);                          \
         int64_t width = job->width;                                                           \
         for (int64_t row = first * job->batch; row < end * job->batch; row += job->batch) {   \
             int64_t rows = MIN(job->batch, job->rows - row);                                  \
             const T *x = (const T *)job->logits + row * width;                                \
             T *out = (T *)job->out + row * width, high[BATCH_ROWS];                           \
             for (int64_t r = 0; r < rows; r++) {                                              \
-                vh_reduce_row(maximum, sizeof(T), x + r * width, width, &high[r]);            \
+                high[r] = highest_##slot(x + r * width, width);                               \
                 VH_INDEPENDENT for (int64_t i = r * width; i < (r + 1) * width; i++) out[i] = \
                     x[i] - high[r];                                                           \
             }                                                                                 \
