@@ -10,6 +10,7 @@ TensorFlow and varhold then run that same graph:
 Generators draw valid cases. In some of those, `call` then spoils one array, to compare the errors.
 """
 
+import functools
 import importlib
 import pkgutil
 import zlib
@@ -45,6 +46,21 @@ def attribute_names(op: str) -> list[str]:
     return [attribute.name for attribute in op_def_registry.get(op).attr]
 
 
+@functools.cache
+def _offered_types(op: str, attribute: str) -> set[str]:
+    numbers = {
+        number
+        for kernel in kernels.get_registered_kernels_for_op(op).kernel
+        for constraint in kernel.constraint
+        if kernel.device_type == "CPU" and constraint.name == attribute and not kernel.label
+        for number in constraint.allowed_values.list.type
+    }
+    for declared in op_def_registry.get(op).attr:
+        if declared.name == attribute and (allowed := set(declared.allowed_values.list.type)):
+            numbers = numbers & allowed or allowed
+    return {tf.as_dtype(number).name for number in numbers}
+
+
 class Draw:
     """One case: its random numbers, its feeds, and the runs to make."""
 
@@ -74,14 +90,8 @@ class Draw:
 
     def dtype(self, choices: Sequence[str] = EVERY_TYPE, attribute: str = "T") -> str:
         """One of `choices` that TensorFlow has a kernel for; float32 more often than the rest."""
-        offered = {
-            tf.as_dtype(number).name
-            for kernel in kernels.get_registered_kernels_for_op(self.op).kernel
-            for constraint in kernel.constraint
-            if kernel.device_type == "CPU" and constraint.name == attribute and not kernel.label
-            for number in constraint.allowed_values.list.type
-        }
-        names = [name for name in choices if name in offered] or list(choices)
+        names = [name for name in choices if name in _offered_types(self.op, attribute)]
+        names = names or list(choices)
         return "float32" if "float32" in names and self.chance(0.3) else self.pick(names)
 
     def size(self, least: int = 0, most: int = 5) -> int:

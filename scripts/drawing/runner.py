@@ -1,6 +1,7 @@
 """Runs cases on both sides, in child processes, since bad input can crash TensorFlow."""
 
 import multiprocessing
+import os
 import signal
 import tempfile
 import traceback
@@ -113,6 +114,8 @@ def _run_case(d: Draw, client: Any, path: Path, report: Report, show: bool) -> V
 
 
 def _serve(pipe: Connection, folder: Path, op: str, seed: int, numbers: range, show: bool) -> None:
+    if not show:  # TensorFlow logs whatever its settings say.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     pipe.send((numbers[0], Verdict(Outcome.FAULT, "varhold could not open a store")))
     with varhold.open(folder / "store") as client:
         for number in numbers:
