@@ -107,6 +107,9 @@ static void close_socket(vh_channel *channel)
 
 void vh_channel_linger(vh_channel *channel, double seconds)
 {
+    /* Inside a process they have arrived, and closing ends only when the peer next looks. */
+    if (!channel->is_tcp)
+        return;
     vh_channel_set(channel, ZMQ_LINGER, (int)(seconds * 1e3));
     close_socket(channel);
 }
@@ -134,6 +137,7 @@ void vh_channel_close(vh_channel *channel)
 
 char *vh_channel_use_tcp(vh_channel *channel, const vh_endpoint *endpoint)
 {
+    channel->is_tcp = true;
     vh_channel_set(channel, ZMQ_IPV6, endpoint->socket.ss_family == AF_INET6);
     vh_channel_set(channel, ZMQ_TCP_KEEPALIVE, 1);
     vh_channel_set(channel, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_SECONDS);

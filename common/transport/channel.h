@@ -11,7 +11,7 @@ typedef struct vh_channel {
     vh_poller *poller;
     vh_source messages, news; /**< The owner sets `serve` and `owner` in both. */
     void *socket, *monitor;
-    bool is_router;
+    bool is_router, is_tcp;
 } vh_channel;
 
 typedef struct vh_arrival {

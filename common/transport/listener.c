@@ -231,7 +231,10 @@ void vh_listener_free(vh_listener *listener)
     if (!listener)
         return;
     if (!vh_poller_is_inherited(&listener->poller)) {
-        if (listener->address)
+        /* Closing alone would free the name only some time later. */
+        if (listener->address && vh_address_is_inproc(listener->address))
+            TEMP_FAILURE_RETRY(zmq_unbind(listener->channel.socket, listener->address));
+        else if (listener->address)
             vh_channel_linger(&listener->channel, LINGER_SECONDS);
         vh_channel_close(&listener->channel);
     }
