@@ -74,6 +74,8 @@ set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${KERN
 file(GLOB rule_sources CONFIGURE_DEPENDS paramserver/rules/*.c)
 set_property(SOURCE ${rule_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
+add_subdirectory(cli)
+
 if(VARHOLD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,17 @@
+/* The table of commands: name and summary. */
+#pragma once
+
+#include "cli/cli.h"
+
+/* In cli/, and part of `varhold` itself. */
+#define CLI_STORE_COMMANDS(X)           \
+    X(ps, "Serve one shard of a store") \
+    X(stop, "Make the servers store what they hold and exit")
+
+/* In cli/graph/, and part of `varhold-graph`, which `varhold` runs: only these load BLAS. */
+#define CLI_GRAPH_COMMANDS(X)
+
+#define CLI_DECLARE(name, summary) extern const cli_command cli_##name;
+CLI_STORE_COMMANDS(CLI_DECLARE)
+CLI_GRAPH_COMMANDS(CLI_DECLARE)
+#undef CLI_DECLARE
