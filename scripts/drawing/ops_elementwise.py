@@ -134,7 +134,8 @@ def select(d: Draw, op: str) -> Any:
     shapes = [d.pick(([], shape[:1], shape)), shape, shape]
     if op == "SelectV2":
         shapes = [d.broadcastable(shape) for _ in shapes]
-    return d.call(op, *map(d.array, ("bool", dtype, dtype), shapes))
+    condition, x, y = map(d.array, ("bool", dtype, dtype), shapes)
+    return d.call(op, condition, x, y) if op == "SelectV2" else d.call(op, condition, x=x, y=y)
 
 
 @draws("BroadcastTo")

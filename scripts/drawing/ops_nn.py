@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .draw import FLOATS, INDICES, REALS, Array, Draw, attribute_names, draws
+from .draw import FLOATS, INDICES, Array, Draw, attribute_names, draws
 from .ops_reduction import summed
 
 
@@ -65,7 +65,7 @@ def draw_window(d: Draw, op: str) -> Window:
     size, strides = ([d.integer(1, 3) for _ in axes] for _ in range(2))
     if op.startswith("Depthwise"):
         strides[1] = strides[0]
-    dilations = [d.pick((1, 1, 2)) if op.startswith("Conv2D") else 1 for _ in axes]
+    dilations = [d.pick((1, 1, 2)) if op == "Conv2D" else 1 for _ in axes]
     reach = [(n - 1) * gap + 1 for n, gap in zip(size, dilations, strict=True)]
     image = [n + d.integer(0, 12 - 3 * len(axes)) for n in reach]
     padding = d.pick(("VALID", "SAME", "EXPLICIT")[: 2 + ("explicit_paddings" in attribute_names(op))])
@@ -120,7 +120,7 @@ def convolution(d: Draw, op: str) -> Any:
     "AvgPool AvgPool3D AvgPoolGrad AvgPool3DGrad",
 )
 def pooling(d: Draw, op: str) -> Any:
-    dtype, window = summed(d, REALS), draw_window(d, op)
+    dtype, window = summed(d, (*FLOATS, *INDICES, "uint8")), draw_window(d, op)
     batch, channels = d.size(0, 3), d.size(1, 20)
     x = d.array(dtype, [batch, *window.image, channels])
     dy = d.array(dtype, [batch, *window.result, channels])

@@ -54,15 +54,11 @@ def arg_extreme(d: Draw, op: str) -> Any:
     return d.call(op, x, d.index(d.axis(len(shape))), output_type=d.pick(INDICES))
 
 
-@draws("TopKV2 TopK")
+@draws("TopKV2")
 def top_k(d: Draw, op: str) -> Any:
     shape = d.shape(1, 3)
     x, k = d.array(d.dtype(REALS), shape), d.integer(0, shape[-1])
-    if op == "TopKV2":
-        return d.call(op, x, d.index(k), index_type=d.pick((*INDICES, "int16")))
-    d.may_spoil = False  # TensorFlow no longer runs the older op.
-    d.step(d.call(op, x, k=k), d.call("TopKV2", x, d.index(k)))
-    return None
+    return d.call(op, x, d.index(k), index_type=d.pick((*INDICES, "int16")))
 
 
 @draws("InTopK InTopKV2")

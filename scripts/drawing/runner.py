@@ -19,7 +19,8 @@ from .draw import Array, Draw, load_generators
 from .verdict import Outcome, Verdict, difference
 
 SECONDS_FOR_A_CASE = 60
-NO_KERNEL = ("No OpKernel was registered", "No registered '")
+GAPS = ("Unimplemented", "No OpKernel was registered", "No registered '", "only support")
+"""How TensorFlow says that a case is valid but that it has no kernel for it."""
 
 Results = list[Array] | Exception
 Report = Callable[[Verdict], None]
@@ -67,10 +68,10 @@ def _run_varhold(d: Draw, client: Any, path: Path) -> Results:
 
 def _judge(d: Draw, got: Results, want: Results) -> Verdict:
     if isinstance(want, Exception):
-        cause = " ".join(str(want).split("Original stack")[0].split())[-240:]
+        cause = " ".join(str(want).split("Original stack")[0].split("Node: ")[-1].split())[:240]
         if isinstance(got, Exception):
             return Verdict(Outcome.BOTH_REFUSE, cause)
-        if str(want).startswith("Unimplemented") or any(text in str(want) for text in NO_KERNEL):
+        if any(text in str(want) for text in GAPS):
             return Verdict(Outcome.NO_REFERENCE, cause)
         return Verdict(Outcome.FAULT, f"only TensorFlow refuses: {cause}")
     if isinstance(got, Exception):

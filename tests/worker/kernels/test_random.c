@@ -69,9 +69,10 @@ static void a_shuffle_moves_rows_and_loses_none(void **state)
     (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *x = bench_tensor(bench, "int32 [9,8,7,6,5,4,3,2,1,0]");
+    vh_tensor *all = bench_tensor(bench, "int32 10");
     vh_tensor *shuffled = bench_run(bench, "RandomShuffle", "", TENSORS(x))[0];
     assert_false(vh_tensor_equal(shuffled, x));
-    assert_tensor_equal(bench_run(bench, "TopK", "'k':10", TENSORS(shuffled))[0], x);
+    assert_tensor_equal(bench_run(bench, "TopKV2", "", TENSORS(shuffled, all))[0], x);
 }
 
 int main(void)

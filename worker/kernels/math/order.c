@@ -140,21 +140,12 @@ static void rank_rows(void *context, int64_t first, int64_t end)
 
 VH_KEEP_INTS(keep_k, "k")
 
-/* Older ops have k as an attribute. */
-static vh_status read_k(const vh_math *m, int input, int64_t *k)
-{
-    if (!m->state)
-        return vh_read_int(vh_math_input(m, input), "k", k);
-    *k = *(const int64_t *)m->state;
-    return VH_OK;
-}
-
 static vh_status top_k(vh_math *m)
 {
     VH_TRY(vh_expect_min_rank(vh_math_input(m, 0), "input", 1));
     vh_shape shape = *vh_math_shape(m, 0);
     rank_job job = {m, shape.dims[shape.rank - 1]};
-    VH_TRY(read_k(m, 1, &job.k));
+    VH_TRY(vh_read_int(vh_math_input(m, 1), "k", &job.k));
     VH_CHECK(job.k >= 0 && job.k <= job.width,
              "k is %" PRId64 ", but rows have %" PRId64 " elements", job.k, job.width);
     VH_TRY(check_index_type(m, 1, job.width));
@@ -188,7 +179,10 @@ static vh_status in_top_k(vh_math *m)
     vh_indices targets;
     VH_TRY(vh_math_expect_shape(m, 1, "targets", VH_SHAPE(rows)));
     VH_TRY(vh_read_indices(vh_math_input(m, 1), "targets", &targets));
-    VH_TRY(read_k(m, 2, &k));
+    if (m->state) /* The older op has k as an attribute. */
+        k = *(const int64_t *)m->state;
+    else
+        VH_TRY(vh_read_int(vh_math_input(m, 2), "k", &k));
     void *out;
     VH_TRY(vh_math_output(m, 0, VH_SHAPE(rows), &out));
     const float *predictions = vh_math_values(m, 0);
@@ -241,8 +235,6 @@ static vh_status bucketize(vh_math *m)
 static const vh_op ops[] = {
     {"ArgMax", ARG(false, find_highest)},
     {"ArgMin", ARG(true, find_lowest)},
-    {"TopK", "input:T -> values:T, indices:int32", "k:int, sorted:bool=true, T:type",
-     VH_MATH(top_k, VH_KINDS_REAL), VH_STATE(keep_k)},
     {"TopKV2", "input:T, k:Tk -> values:T, indices:index_type",
      "sorted:bool=true, T:type, Tk:type=\"int32\", index_type:type=\"int32\"",
      VH_MATH(top_k, VH_KINDS_REAL)},
