@@ -24,7 +24,8 @@ def alpha(d: Draw, op: str) -> dict[str, float]:
     "Relu Relu6 LeakyRelu Elu Selu Softplus Softsign",
 )
 def unary(d: Draw, op: str) -> Any:
-    dtype = d.dtype(FLOATS if op == "LeakyRelu" else NUMBERS)
+    # TensorFlow's Round turns every integer into 0.
+    dtype = d.dtype(FLOATS if op in ("LeakyRelu", "Round") else NUMBERS)
     x = d.array(dtype, d.shape(), special=True)
     if op == "Relu6":
         x = np.asarray(x + x + x)

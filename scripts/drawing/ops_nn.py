@@ -65,6 +65,8 @@ def draw_window(d: Draw, op: str) -> Window:
     size, strides = ([d.integer(1, 3) for _ in axes] for _ in range(2))
     if op.startswith("Depthwise"):
         strides[1] = strides[0]
+    if "Pool3D" in op:  # Past that, TensorFlow's SAME padding turns negative, against its manual.
+        strides = [min(stride, n + 1) for stride, n in zip(strides, size, strict=True)]
     dilations = [d.pick((1, 1, 2)) if op == "Conv2D" else 1 for _ in axes]
     reach = [(n - 1) * gap + 1 for n, gap in zip(size, dilations, strict=True)]
     image = [n + d.integer(0, 12 - 3 * len(axes)) for n in reach]
@@ -139,6 +141,8 @@ def pooling(d: Draw, op: str) -> Any:
     forward = "MaxPool3D" if "3D" in op else "MaxPool"
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         y = session.run(getattr(tf.raw_ops, forward)(input=x, **window.attributes(forward, False)))
+    if d.may_spoil:  # Only the gradient: the maxima must stay those of the image.
+        x, y = d.feed(x), d.feed(y)
     return in_either_layout(d, op, window, (x, y, dy, *lists), "iii" + "l" * len(lists) + "i")
 
 
@@ -155,7 +159,8 @@ def batch_norm(d: Draw, op: str) -> Any:
         unused = [tf.zeros([])] if "V3" in op else []
         return d.call(op, d.array(dtype, shape), x, scale, mean, variance, *unused, **settings)
     factor = d.pick((1.0, 0.1))
-    return d.call(op, x, scale, offset, mean, variance, exponential_avg_factor=factor, **settings)[:5]
+    out = d.call(op, x, scale, offset, mean, variance, exponential_avg_factor=factor, **settings)
+    return out[: 5 if settings["is_training"] else 3]  # TensorFlow leaves the rest unset.
 
 
 @draws("LRN LRNGrad")

@@ -83,6 +83,15 @@ static void functions_cover_whole_vectors_and_the_rest(void **state)
     assert_op_fails("Sqrt", "", TEXTS("int32 [4]"), "does not take int32");
 }
 
+static void only_some_complex_gradients_conjugate(void **state)
+{
+    (void)state;
+    const char *const *in = TEXTS("complex64[1] [1,1]", "complex64[1] [1,0]");
+    assert_op("TanhGrad", "", in, TEXTS("complex64[1] [1,-2]"));
+    assert_op("SigmoidGrad", "", in, TEXTS("complex64[1] [1,-1]"));
+    assert_op("SqrtGrad", "", in, TEXTS("complex64[1] [0.25,0.25]"));
+}
+
 static void casts_cut_wrap_and_round(void **state)
 {
     (void)state;
@@ -134,6 +143,7 @@ int main(void)
         cmocka_unit_test(bits_are_counted_and_shifted_within_the_declared_width),
         cmocka_unit_test(nan_and_infinity_pass_through_where_they_should),
         cmocka_unit_test(functions_cover_whole_vectors_and_the_rest),
+        cmocka_unit_test(only_some_complex_gradients_conjugate),
         cmocka_unit_test(casts_cut_wrap_and_round),
         cmocka_unit_test(strings_join_compare_and_are_chosen),
         cmocka_unit_test(select_chooses_rows_where_its_successor_chooses_columns),

@@ -60,16 +60,16 @@ static double digamma(double x)
 VH_FORMULA(log_gamma, VH_FLOATS, log_gamma(a));
 VH_FORMULA(digamma, VH_FLOATS, digamma(a));
 
-/* `a` is the function's result and `b` the gradient there. */
-#define GRADIENT(name, ...)                   \
+/* `a` is the function's result and `b` the gradient there. Only some ops conjugate `a`. */
+#define CONJUGATING(name, ...)                \
     VH_FORMULA(name, VH_FLOATS, __VA_ARGS__); \
     VH_FORMULA(name, VH_COMPLEXES, a = conj(a), __VA_ARGS__)
 
-GRADIENT(tanh_grad, (1 - a * a) * b);
-GRADIENT(sigmoid_grad, (1 - a) * a * b);
-GRADIENT(sqrt_grad, b / (2 * a));
-GRADIENT(rsqrt_grad, b == 0 ? 0 : -(b * a) * (a * a) / 2);
-GRADIENT(reciprocal_grad, -b *a *a);
+VH_FORMULA(tanh_grad, VH_INEXACT, (1 - a * a) * b);
+VH_FORMULA(sigmoid_grad, VH_INEXACT, (1 - a) * a * b);
+CONJUGATING(sqrt_grad, b / (2 * a));
+CONJUGATING(rsqrt_grad, b == 0 ? 0 : -(b * a) * (a * a) / 2);
+CONJUGATING(reciprocal_grad, -b *a *a);
 
 #define SIGNED_REALS(X, ...) VH_FLOATS(X, __VA_ARGS__) VH_SIGNED(X, __VA_ARGS__)
 #define SIGNED_NUMBERS(X, ...) SIGNED_REALS(X, __VA_ARGS__) VH_COMPLEXES(X, __VA_ARGS__)
