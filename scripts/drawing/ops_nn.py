@@ -105,8 +105,10 @@ def in_either_layout(d: Draw, op: str, window: Window, inputs: Sequence[Array], 
 def convolution(d: Draw, op: str) -> Any:
     dtype, window, batch = summed(d, (*FLOATS, "int32")), draw_window(d, op), d.size(0, 3)
     depthwise = op.startswith("Depthwise")
+    batch = max(batch, int(depthwise))  # Else TensorFlow leaves the filter's gradient unset.
     groups = d.pick((1, 1, 2, 3)) if op == "Conv2D" and batch else 1
-    channels, filters = d.size(1, d.pick((3, 40))), d.size(1, 3 if depthwise else d.pick((3, 40)))
+    channels = d.size(2 if "3D" in op else 1, d.pick((3, 40)))  # It computes 3-D groups wrongly.
+    filters = d.size(1, 3 if depthwise else d.pick((3, 40)))
     x = d.array(dtype, [batch, *window.image, channels * groups])
     w = d.array(dtype, [*window.size, channels, filters * groups])
     dy = d.array(dtype, [batch, *window.result, filters * (channels if depthwise else groups)])

@@ -100,7 +100,8 @@ def unsorted_segment(d: Draw, op: str) -> Any:
     )
 )
 def sparse_segment(d: Draw, op: str) -> Any:
-    rows, segments, count, row = d.size(1), d.size(1), d.size(0, 9), d.shape(0, 2)
+    rows, segments, row = d.size(1), d.size(1), d.shape(0, 2)
+    count = d.size(int("Grad" in op), 9)  # TensorFlow leaves a gradient of no rows unset.
     pairs = d.uniform(d.pick(INDICES), [count], 0, rows), sorted_ids(d, count, segments)
     if "Grad" in op:
         return d.call(op, d.array(summed(d), [segments, *row]), *pairs, d.of("int32", rows))

@@ -48,6 +48,16 @@ static void batch_norm_reports_the_unbiased_variance_and_keeps_the_biased(void *
               TEXTS("float32[2,1,1,1] [3,9]", "float32 [4]", "float32 [8]", none, none));
 }
 
+static void unused_running_statistics_may_be_empty_but_must_be_vectors(void **state)
+{
+    (void)state;
+    const char *x = "float32[1,1,1,1] [7]", *one = "float32 [1]", *none = "float32[0] []";
+    assert_op(
+        "FusedBatchNorm", "", TEXTS(x, one, one, none, none),
+        TEXTS("float32[1,1,1,1] [1]", "float32 [7]", "float32 [0]", "float32 [7]", "float32 [0]"));
+    assert_op_fails("FusedBatchNorm", "", TEXTS(x, one, one, none, "float32 1"), "variance");
+}
+
 static void response_norm_divides_by_the_neighbours(void **state)
 {
     (void)state;
@@ -75,6 +85,7 @@ int main(void)
         cmocka_unit_test(softmax_survives_large_logits),
         cmocka_unit_test(cross_entropies_give_the_loss_and_its_gradient),
         cmocka_unit_test(batch_norm_reports_the_unbiased_variance_and_keeps_the_biased),
+        cmocka_unit_test(unused_running_statistics_may_be_empty_but_must_be_vectors),
         cmocka_unit_test(response_norm_divides_by_the_neighbours),
         cmocka_unit_test(the_lstm_cell_has_its_gates_in_order_and_clips),
     };

@@ -116,6 +116,8 @@ static vh_status find_statistics(vh_math *m, const vh_tensor *x, pair p, float *
 {
     const settings *s = m->state;
     const float *old[2] = {0};
+    VH_TRY(vh_expect_rank(vh_math_input(m, 3), "mean", 1));
+    VH_TRY(vh_expect_rank(vh_math_input(m, 4), "variance", 1));
     for (int i = 0; i < 2 && (!s->training || s->factor != 1); i++)
         VH_TRY(read_vector(m, 3 + i, i ? "variance" : "mean", p.channels, &old[i]));
     for (int i = 0; i < 4; i++) {
