@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(varhold VERSION 0.1.0 LANGUAGES C)
 
 option(VARHOLD_TESTS "Build the tests and examples" OFF)
+option(VARHOLD_PYTHON "Build the Python package, as pip and the tests do anyway" OFF)
 option(VARHOLD_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(VARHOLD_WERROR "Treat warnings as errors" OFF)
 
@@ -75,8 +76,12 @@ file(GLOB rule_sources CONFIGURE_DEPENDS paramserver/rules/*.c)
 set_property(SOURCE ${rule_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 add_subdirectory(cli)
+if(VARHOLD_PYTHON OR VARHOLD_TESTS OR SKBUILD)
+  add_subdirectory(python)
+endif()
 
 if(VARHOLD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

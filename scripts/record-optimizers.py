@@ -123,9 +123,11 @@ def run_ftrl(settings: Record, by_rows: bool) -> Record:
 
 
 # Each op's name in TensorFlow, in the order of the rules in include/varhold/rule.h.
-APPLY_OPS = """GradientDescent ProximalGradientDescent Momentum KerasMomentum Adagrad AdagradV2
-    ProximalAdagrad AdagradDA Adadelta Adam AdamWithAmsgrad AdaMax RMSProp CenteredRMSProp Ftrl
-    FtrlV2 AddSign PowerSign""".split()
+APPLY_OPS = [
+    *("GradientDescent", "ProximalGradientDescent", "Momentum", "KerasMomentum", "Adagrad"),
+    *("AdagradV2", "ProximalAdagrad", "AdagradDA", "Adadelta", "Adam", "AdamWithAmsgrad", "AdaMax"),
+    *("RMSProp", "CenteredRMSProp", "Ftrl", "FtrlV2", "AddSign", "PowerSign"),
+]
 FIRST_APPLY_RULE = 10
 SCALARS = {
     **{"lr": 0.05, "alpha": 0.07, "l1": 0.02, "l2": 0.3, "l2_shrinkage": 0.1, "lr_power": -0.5},
@@ -148,14 +150,18 @@ def run_apply_op(name: str, rule: int, flag: bool, changes: Record) -> Record | 
         return None
     updated = [a.name for a in op.input_arg if a.type == tf.resource.as_datatype_enum]
     start = values_at(0, 3)
-    variables = [tf.Variable(np.full_like(start, 0.25) if i else start) for i in range(len(updated))]
+    variables = [
+        tf.Variable(np.full_like(start, 0.25) if i else start) for i in range(len(updated))
+    ]
     numbers = {key: {**SCALARS, **changes}[key] for key in inputs if key in SCALARS}
     fixed = {k: tf.constant(v, tf.int64 if k == "global_step" else tf.float64)
              for k, v in numbers.items()}  # fmt: skip
     fixed |= {key: variable.handle for key, variable in zip(updated, variables, strict=True)}
     for step in range(1, STEPS + 1):
         given = {"indices": [0, 1, 2], "grad": values_at(step, 3), "delta": values_at(step, 3)}
-        getattr(tf.raw_ops, name)(**{k: v for k, v in given.items() if k in inputs}, **fixed, **flags)
+        getattr(tf.raw_ops, name)(
+            **{k: v for k, v in given.items() if k in inputs}, **fixed, **flags
+        )
     return {
         "op": name,
         "rule": rule,

@@ -1,0 +1,97 @@
+"""varhold: a parameter server that does not lose updates.
+
+with varhold.connect("a:7070,b:7070") as client:  # Or varhold.open(directory).
+    w = client.create("w", array, optimizer=varhold.Adam(1e-3))
+    w.push(gradient)
+    print(w.read())
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from varhold._store import VERSION
+from varhold.checkpoint import Checkpoint, inspect, newest_checkpoint, write_checkpoint
+from varhold.client import Client, Snapshot, connect, open
+from varhold.errors import (
+    AbortedError,
+    BusyError,
+    CorruptError,
+    DeniedError,
+    Error,
+    FencedError,
+    InvalidArgumentError,
+    MismatchError,
+    NotFoundError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    StorageError,
+    TimedOutError,
+    UnavailableError,
+    UnsupportedError,
+)
+from varhold.optimizers import (
+    FTRL,
+    SGD,
+    Adagrad,
+    Adam,
+    AdamW,
+    Optimizer,
+    RMSProp,
+    RMSprop,
+    RowwiseAdagrad,
+)
+from varhold.variable import Variable
+
+if TYPE_CHECKING:
+    from varhold.graph import Function as Function
+    from varhold.graph import Graph as Graph
+    from varhold.graph import TensorShape as TensorShape
+    from varhold.session import Session as Session
+
+__version__ = VERSION
+__all__ = [
+    "FTRL",
+    "SGD",
+    "AbortedError",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "BusyError",
+    "Checkpoint",
+    "Client",
+    "CorruptError",
+    "DeniedError",
+    "Error",
+    "FencedError",
+    "InvalidArgumentError",
+    "MismatchError",
+    "NotFoundError",
+    "Optimizer",
+    "OutOfMemoryError",
+    "OutOfRangeError",
+    "RMSProp",
+    "RMSprop",
+    "RowwiseAdagrad",
+    "Snapshot",
+    "StorageError",
+    "TimedOutError",
+    "UnavailableError",
+    "UnsupportedError",
+    "Variable",
+    "connect",
+    "inspect",
+    "newest_checkpoint",
+    "open",
+    "write_checkpoint",
+]
+
+# These load BLAS, or Keras, so they wait for their first use.
+_MODULE_OF = {"Function": "graph", "Graph": "graph", "TensorShape": "graph", "Session": "session"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "keras":
+        return importlib.import_module("varhold.keras")
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"varhold.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module 'varhold' has no attribute {name!r}")
