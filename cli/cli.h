@@ -7,11 +7,12 @@
 #include <glib.h>
 #include <jansson.h>
 
-#include "varhold/client.h"
-#include "varhold/tensor.h"
+#include "varhold/transaction.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_tensor, vh_tensor_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_client, vh_client_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_variable, vh_variable_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_transaction, vh_transaction_free)
 
 /** How an option's value is read, and the type that its `target` points to. */
 typedef enum cli_kind {
@@ -113,6 +114,9 @@ char *cli_quote(const char *text);
 
 /** `text` with control characters escaped, to show to a person. g_free() it. */
 char *cli_printable(const char *text);
+
+/** "12 B" or "1.5 MiB". g_free() it. */
+char *cli_size_text(uint64_t bytes);
 
 /** One line on standard error, above the progress bar if there is one. */
 void cli_notice(const char *format, ...) VH_PRINTF(1, 2);

@@ -1,5 +1,6 @@
 /* The entry of both programs. CLI_WITH_GRAPH makes it `varhold-graph`. */
 #include <errno.h>
+#include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -93,6 +94,7 @@ static bool is_any(const char *word, const char *const *spellings)
 int main(int count, char **words)
 {
     static char help[] = "--help";
+    setlocale(LC_CTYPE, "C.UTF-8"); /* Names are UTF-8, so a pattern's ? is one character. */
     if (count < 2) {
         print_help(stderr);
         return USAGE_STATUS;

@@ -57,6 +57,13 @@ char *cli_printable(const char *text)
     return g_string_free(out, FALSE);
 }
 
+char *cli_size_text(uint64_t bytes)
+{
+    /* GLib's own looks up a translation for each small size, which is slow in a long list. */
+    return bytes < 1024 ? g_strdup_printf("%u B", (unsigned)bytes)
+                        : g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+}
+
 void cli_print_listening(const char *address)
 {
     if (cli.json)
