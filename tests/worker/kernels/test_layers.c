@@ -58,6 +58,19 @@ static void unused_running_statistics_may_be_empty_but_must_be_vectors(void **st
     assert_op_fails("FusedBatchNorm", "", TEXTS(x, one, one, none, "float32 1"), "variance");
 }
 
+static void resizing_follows_the_chosen_alignment(void **state)
+{
+    (void)state;
+    const char *const *in = TEXTS("uint8[1,1,2,1] [0,12]", "int32 [1,4]");
+    assert_op("ResizeBilinear", "", in, TEXTS("float32[1,1,4,1] [0,6,12,12]"));
+    assert_op("ResizeBilinear", "'half_pixel_centers':true", in,
+              TEXTS("float32[1,1,4,1] [0,3,9,12]"));
+    assert_op("ResizeNearestNeighbor", "", in, TEXTS("uint8[1,1,4,1] [0,0,12,12]"));
+    assert_op("ResizeBilinearGrad", "",
+              TEXTS("float32[1,1,4,1] [1,2,4,8]", "float64[1,1,2,1] [0,0]"),
+              TEXTS("float64[1,1,2,1] [2,13]"));
+}
+
 static void response_norm_divides_by_the_neighbours(void **state)
 {
     (void)state;
@@ -86,6 +99,7 @@ int main(void)
         cmocka_unit_test(cross_entropies_give_the_loss_and_its_gradient),
         cmocka_unit_test(batch_norm_reports_the_unbiased_variance_and_keeps_the_biased),
         cmocka_unit_test(unused_running_statistics_may_be_empty_but_must_be_vectors),
+        cmocka_unit_test(resizing_follows_the_chosen_alignment),
         cmocka_unit_test(response_norm_divides_by_the_neighbours),
         cmocka_unit_test(the_lstm_cell_has_its_gates_in_order_and_clips),
     };
