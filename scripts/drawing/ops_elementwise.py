@@ -69,7 +69,9 @@ def equality(d: Draw, op: str) -> Any:
 @draws("ApproximateEqual")
 def approximate(d: Draw, op: str) -> Any:
     dtype, shape = d.dtype(FLOATS), d.shape()
-    return d.call(op, x=d.array(dtype, shape), y=d.array(dtype, shape), tolerance=d.pick((0.1, 2.0)))
+    return d.call(
+        op, x=d.array(dtype, shape), y=d.array(dtype, shape), tolerance=d.pick((0.1, 2.0))
+    )
 
 
 @draws("LogicalAnd LogicalOr LogicalNot")

@@ -47,19 +47,13 @@ class Window:
 
     def attributes(self, op: str, channels_first: bool) -> dict[str, Any]:
         order = channel_order(len(self.image) + 2, channels_first)
-        given: dict[str, Any] = {
-            k: [[1, *v, 1][i] for i in order] for k, v in self.lists.items()
-        }
+        given: dict[str, Any] = {k: [[1, *v, 1][i] for i in order] for k, v in self.lists.items()}
         given["padding"] = self.padding
-        given["data_format"] = "".join(
-            f"N{'DHW'[-len(self.image) :]}C"[i] for i in order
-        )
+        given["data_format"] = "".join(f"N{'DHW'[-len(self.image) :]}C"[i] for i in order)
         if self.padding == "EXPLICIT":
             pairs = [[0, 0], *self.pads, [0, 0]]
             given["explicit_paddings"] = [n for i in order for n in pairs[i]]
-        return {
-            name: value for name, value in given.items() if name in attribute_names(op)
-        }
+        return {name: value for name, value in given.items() if name in attribute_names(op)}
 
 
 def channel_order(rank: int, channels_first: bool) -> list[int]:
@@ -71,34 +65,24 @@ def draw_window(d: Draw, op: str) -> Window:
     size, strides = ([d.integer(1, 3) for _ in axes] for _ in range(2))
     if op.startswith("Depthwise"):
         strides[1] = strides[0]
-    if (
-        "Pool3D" in op
-    ):  # Past that, TensorFlow's SAME padding turns negative, against its manual.
+    if "Pool3D" in op:  # Past that, TensorFlow's SAME padding turns negative, against its manual.
         strides = [min(stride, n + 1) for stride, n in zip(strides, size, strict=True)]
     dilations = [d.pick((1, 1, 2)) if op == "Conv2D" else 1 for _ in axes]
     reach = [(n - 1) * gap + 1 for n, gap in zip(size, dilations, strict=True)]
     image = [n + d.integer(0, 12 - 3 * len(axes)) for n in reach]
     padding = d.pick(
-        ("VALID", "SAME", "EXPLICIT")[
-            : 2 + ("explicit_paddings" in attribute_names(op))
-        ]
+        ("VALID", "SAME", "EXPLICIT")[: 2 + ("explicit_paddings" in attribute_names(op))]
     )
-    pads = [
-        [d.integer(0, n - 1) * (padding == "EXPLICIT") for _ in range(2)] for n in size
-    ]
+    pads = [[d.integer(0, n - 1) * (padding == "EXPLICIT") for _ in range(2)] for n in size]
     result = [
-        (image[i] + (-1 if padding == "SAME" else sum(pads[i]) - reach[i]))
-        // strides[i]
-        + 1
+        (image[i] + (-1 if padding == "SAME" else sum(pads[i]) - reach[i])) // strides[i] + 1
         for i in axes
     ]
     lists = {"ksize": size, "strides": strides, "dilations": dilations}
     return Window(image, result, size, lists, padding, pads)
 
 
-def in_either_layout(
-    d: Draw, op: str, window: Window, inputs: Sequence[Array], roles: str
-) -> Any:
+def in_either_layout(d: Draw, op: str, window: Window, inputs: Sequence[Array], roles: str) -> Any:
     """Calls `op`. A role is "i" for an image, "l" for a list by dimension, or "-"; the last is
     the output's. TensorFlow's kernels have channels last, so it gets the transposed case.
     """
@@ -127,19 +111,13 @@ def convolution(d: Draw, op: str) -> Any:
         d.size(0, 3),
     )
     depthwise = op.startswith("Depthwise")
-    batch = max(
-        batch, int(depthwise)
-    )  # Else TensorFlow leaves the filter's gradient unset.
+    batch = max(batch, int(depthwise))  # Else TensorFlow leaves the filter's gradient unset.
     groups = d.pick((1, 1, 2, 3)) if op == "Conv2D" and batch else 1
-    channels = d.size(
-        2 if "3D" in op else 1, d.pick((3, 40))
-    )  # It computes 3-D groups wrongly.
+    channels = d.size(2 if "3D" in op else 1, d.pick((3, 40)))  # It computes 3-D groups wrongly.
     filters = d.size(1, 3 if depthwise else d.pick((3, 40)))
     x = d.array(dtype, [batch, *window.image, channels * groups])
     w = d.array(dtype, [*window.size, channels, filters * groups])
-    dy = d.array(
-        dtype, [batch, *window.result, filters * (channels if depthwise else groups)]
-    )
+    dy = d.array(dtype, [batch, *window.result, filters * (channels if depthwise else groups)])
     if "BackpropInput" in op:
         return in_either_layout(d, op, window, (d.of("int32", x.shape), w, dy), "l-ii")
     if "BackpropFilter" in op:
@@ -156,47 +134,27 @@ def pooling(d: Draw, op: str) -> Any:
     batch, channels = d.size(0, 3), d.size(1, 20)
     x = d.array(dtype, [batch, *window.image, channels])
     dy = d.array(dtype, [batch, *window.result, channels])
-    lists = [
-        d.of("int32", [1, *window.lists[k], 1])
-        for k in ("ksize", "strides")
-        if "V2" in op
-    ]
+    lists = [d.of("int32", [1, *window.lists[k], 1]) for k in ("ksize", "strides") if "V2" in op]
     if op == "MaxPool" and d.chance(0.1):
         across = [1, 1, 1, d.integer(1, 3)]
-        return d.call(
-            op, x.repeat(6, -1), ksize=across, strides=across, padding="VALID"
-        )
+        return d.call(op, x.repeat(6, -1), ksize=across, strides=across, padding="VALID")
     if "Grad" not in op:
-        return in_either_layout(
-            d, op, window, (x, *lists), "i" + "l" * len(lists) + "i"
-        )
+        return in_either_layout(d, op, window, (x, *lists), "i" + "l" * len(lists) + "i")
     if op.startswith("Avg"):
         return in_either_layout(d, op, window, (d.of("int32", x.shape), dy), "lii")
     d.may_spoil &= not lists  # Another window would need another maximum.
-    if (
-        "3D" in op
-    ):  # There TensorFlow gives the gradient to every element near the maximum.
+    if "3D" in op:  # There TensorFlow gives the gradient to every element near the maximum.
         dtype = "float32"
         x, dy = d.of(dtype, d.rng.permutation(x.size).reshape(x.shape)), d.of(dtype, dy)
     forward = "MaxPool3D" if "3D" in op else "MaxPool"
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        y = session.run(
-            getattr(tf.raw_ops, forward)(input=x, **window.attributes(forward, False))
-        )
+        y = session.run(getattr(tf.raw_ops, forward)(input=x, **window.attributes(forward, False)))
     if d.may_spoil:  # Only the gradient: the maxima must stay those of the image.
         x, y = d.feed(x), d.feed(y)
-    return in_either_layout(
-        d, op, window, (x, y, dy, *lists), "iii" + "l" * len(lists) + "i"
-    )
+    return in_either_layout(d, op, window, (x, y, dy, *lists), "iii" + "l" * len(lists) + "i")
 
 
-@draws(
-    *(
-        f"FusedBatchNorm{way}{version}"
-        for way in ("", "Grad")
-        for version in ("", "V2", "V3")
-    )
-)
+@draws(*(f"FusedBatchNorm{way}{version}" for way in ("", "Grad") for version in ("", "V2", "V3")))
 def batch_norm(d: Draw, op: str) -> Any:
     dtype = summed(d, (FLOATS[0], *FLOATS[2:]))
     layout = d.pick(("NHWC", "NCHW", "NDHWC", "NCDHW")[: 4 if "V3" in op else 2])
@@ -211,16 +169,10 @@ def batch_norm(d: Draw, op: str) -> Any:
     }
     if "Grad" in op:
         unused = [tf.zeros([])] if "V3" in op else []
-        return d.call(
-            op, d.array(dtype, shape), x, scale, mean, variance, *unused, **settings
-        )
+        return d.call(op, d.array(dtype, shape), x, scale, mean, variance, *unused, **settings)
     factor = d.pick((1.0, 0.1))
-    out = d.call(
-        op, x, scale, offset, mean, variance, exponential_avg_factor=factor, **settings
-    )
-    return out[
-        : 5 if settings["is_training"] else 3
-    ]  # TensorFlow leaves the rest unset.
+    out = d.call(op, x, scale, offset, mean, variance, exponential_avg_factor=factor, **settings)
+    return out[: 5 if settings["is_training"] else 3]  # TensorFlow leaves the rest unset.
 
 
 @draws("LRN LRNGrad")
@@ -256,9 +208,7 @@ def lstm(d: Draw, op: str) -> Any:
     return d.call(op, *inputs, use_peephole=d.chance(), **settings)
 
 
-@draws(
-    "ResizeBilinear ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad"
-)
+@draws("ResizeBilinear ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad")
 def resize(d: Draw, op: str) -> Any:
     dtype, shape, size = (
         summed(d, REALS),

@@ -26,7 +26,13 @@ class Variable:
     def __init__(self, d: Draw, dtype: str, shape: list[int], name: str = "v") -> None:
         self.d, self.dtype = d, dtype
         self.is_resource = "Resource" in d.op or d.op.endswith(("Op", "Shape", "OnRead"))
-        op = "VarHandleOp" if self.is_resource else "Variable" if d.op == "Variable" else "VariableV2"
+        op = (
+            "VarHandleOp"
+            if self.is_resource
+            else "Variable"
+            if d.op == "Variable"
+            else "VariableV2"
+        )
         self.handle = d.call(op, dtype=dtype, shape=shape, shared_name=name, name=name)
 
     def assign(self, value: Array) -> "Variable":
@@ -107,7 +113,9 @@ def scatter(d: Draw, op: str) -> Any:
     if "Nd" in op:
         indices, named = coordinates(d, shape, "Update" in op)
     else:
-        indices = d.uniform(d.pick(INDICES), [d.size() for _ in range(d.integer(0, 2))], 0, shape[0])
+        indices = d.uniform(
+            d.pick(INDICES), [d.size() for _ in range(d.integer(0, 2))], 0, shape[0]
+        )
         named = [] if d.chance(0.2) else [*indices.shape, *shape[1:]]
     updates = d.uniform(dtype, named, 1, 3) if op[-3:] in ("Div", "Mul") else d.array(dtype, named)
     d.sums, d.slack = True, 4

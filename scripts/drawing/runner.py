@@ -136,7 +136,9 @@ def run_cases(op: str, seed: int, numbers: range, show: bool) -> dict[int, Verdi
     while left := numbers[len(verdicts) :]:
         reader, writer = context.Pipe(duplex=False)
         with tempfile.TemporaryDirectory() as folder, reader:
-            child = context.Process(target=_serve, args=(writer, Path(folder), op, seed, left, show))
+            child = context.Process(
+                target=_serve, args=(writer, Path(folder), op, seed, left, show)
+            )
             child.start()
             writer.close()
             try:
