@@ -36,6 +36,12 @@ struct vh_model_variable {
     int part_count;
     vh_model_part *parts;
 
+    /**
+     * Keras saves some weights twice. This is then the copy that no signature uses, `original` is
+     * the one that trains, and an export must give the two one value. Else NULL.
+     */
+    const vh_model_variable *original;
+
     const char **aliases; /**< Its other names that are unambiguous, ended by NULL. */
 };
 
@@ -81,6 +87,7 @@ typedef struct vh_model {
     const Vh__Tf__MetaGraphDef *meta; /**< As read. A bare GraphDef is wrapped in one. */
 
     const vh_ir_graph *graph;
+    GPtrArray *graphs; /**< That one first, then every body. */
 
     int variable_count, signature_count, asset_count, table_count, init_count;
     vh_model_variable *variables;   /**< In the order of their nodes. */
@@ -92,7 +99,6 @@ typedef struct vh_model {
     const vh_ir_node **inits;
 
     vh_arena *arena;
-    GPtrArray *indexes;         /**< Every `by_name` of its graphs. */
     GHashTable *variable_names; /**< Names and aliases. */
 } vh_model;
 
