@@ -28,6 +28,9 @@ VH_NODISCARD vh_status vh_model_read_interface(vh_model *model);
 /** Sets `checkpoint`. */
 VH_NODISCARD vh_status vh_model_find_checkpoint(vh_model *model);
 
+/** The graph's tags, sorted, with commas between them. The caller g_free()s them. */
+char *vh_meta_graph_tags(const Vh__Tf__MetaGraphDef *meta);
+
 /** One of the model's collections, or NULL if it has none of this key and kind. */
 const Vh__Tf__Collection *vh_model_collection(const vh_model *model, const char *key,
                                               Vh__Tf__Collection__KindCase kind);
