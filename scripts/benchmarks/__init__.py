@@ -1,0 +1,1 @@
+"""The sections of scripts/bench. Each module but `frame` defines `run(bench)`."""

@@ -1,0 +1,85 @@
+"""Training: examples a second, summed over the workers, with durability and authentication on."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.frame import (
+    BUILD,
+    REFERENCE,
+    ROOT,
+    VARHOLD,
+    Bench,
+    Figures,
+    Word,
+    json_lines,
+    output_of,
+    print_table,
+)
+
+BATCHES = {"mlp": 128, "cnn": 64, "recsys": 512}  # As in workloads.py.
+UNTIMED_STEPS = 10  # TensorFlow's warm-up. varhold is timed from its first step.
+
+
+def exported(bench: Bench, workload: str) -> Path:
+    folder = BUILD / "bench" / "workloads" / workload
+    if not folder.is_dir():
+        script = "source scripts/setup.sh; install_packages dataset-fashion-mnist"
+        subprocess.run(["bash", "-ec", script], cwd=ROOT, check=True)
+        with bench.folder() as draft:
+            output_of(bench.python, REFERENCE / "workloads.py", draft, workload)
+            folder.parent.mkdir(exist_ok=True)
+            (draft / workload).rename(folder)
+    return folder
+
+
+@dataclass
+class Race:
+    """varhold runs as many steps as TensorFlow just did, so that their losses compare."""
+
+    bench: Bench
+    workload: str
+    folder: Path
+    size: int  # Servers, and as many workers.
+    steps: int = 0
+
+    def tensorflow(self) -> Figures:
+        (result,) = json_lines(
+            *(self.bench.python, REFERENCE / "tf_train.py", self.workload),
+            *("--ps", self.size, "--workers", self.size, "--seconds", self.bench.seconds),
+        )
+        rate = result["examples_per_second"]
+        timed = rate * self.bench.seconds / (self.size * BATCHES[self.workload])
+        self.steps = UNTIMED_STEPS + round(timed)
+        return {"rate": rate, "loss": result["last_loss"]}
+
+    def varhold(self) -> Figures:
+        train: list[Word] = ["varhold", "train", self.folder / "model.meta", "--json"]
+        train += [f"--feed={path.stem}={path}" for path in sorted(self.folder.glob("*.npy"))]
+        train += ["--batch", BATCHES[self.workload], "--steps", self.steps]
+        train += ["--target", "train", "--fetch", "loss"]
+        with self.bench.folder() as data:
+            shape: list[Word] = ["--ps", self.size, "--workers", self.size]
+            workers = json_lines(VARHOLD, "launch", "--data", data, *shape, "--", *train)
+        rate = sum(worker["examples_per_second"] for worker in workers)
+        return {"rate": rate, "loss": workers[0]["loss"]}
+
+
+def measure(bench: Bench, workload: str, size: int) -> list[str]:
+    race = Race(bench, workload, exported(bench, workload), size)
+    result = bench.medians({"TensorFlow": race.tensorflow, "varhold": race.varhold})
+    ours, theirs = result["varhold"], result["TensorFlow"]
+    rates = [f"{ours['rate']:,.0f}", f"{theirs['rate']:,.0f}"]
+    losses = [f"{ours['loss']:.3f}", f"{theirs['loss']:.3f}"]
+    return [*rates, f"{ours['rate'] / theirs['rate']:.2f}x", *losses]
+
+
+def run(bench: Bench) -> None:
+    rows = [
+        [name, *measure(bench, workload, size)]
+        for workload in BATCHES
+        for size in (1, 2)
+        if bench.wants(name := f"{workload} {size}+{size}")
+    ]
+    titles = ["Training, servers+workers", "varhold, examples/s", "TensorFlow", "Ratio"]
+    print_table([*titles, "Last loss", "TensorFlow's"], rows)
