@@ -1,3 +1,4 @@
+#include "worker/graph/infer.h"
 #include "worker/graph/loading.h"
 
 vh_model *vh_model_new(void)
@@ -33,6 +34,8 @@ vh_status vh_model_prepare(vh_model *model, const vh_op_table *ops)
 {
     VH_TRY(vh_model_flatten(model, ops));
     VH_TRY(vh_model_find_variables(model));
+    if (model->format == VH_MODEL_GRAPH_DEF)
+        vh_model_infer_attrs(model, ops);
     VH_TRY(vh_model_read_interface(model));
     return model->file ? vh_model_find_checkpoint(model) : VH_OK;
 }
