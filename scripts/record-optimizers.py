@@ -63,7 +63,8 @@ def run_torch(name: str, settings: Record, by_rows: bool) -> Record:
     weight = torch.tensor(values_at(0, ROWS))
     sparse = by_rows and name == "Adam" and "amsgrad" not in settings
     optimizer = getattr(torch.optim, "SparseAdam" if sparse else name)([weight], **settings)
-    group, slots = optimizer.param_groups[0], {}
+    group = optimizer.param_groups[0]
+    slots: Record = {}
     eps = group.get("eps")
     for step, (rows, gradient) in enumerate(gradients(by_rows), 1):
         weight.grad = torch.tensor(gradient)

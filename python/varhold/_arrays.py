@@ -78,7 +78,7 @@ def _dlpack_dtype(code: int, bits: int, lanes: int) -> DType:
 def view(value: Any) -> Array | None:
     """An array over the memory of `value`, or None if that has no element type of its own."""
     if isinstance(value, np.ndarray):
-        if type(value) is not np.ndarray and np.ma.is_masked(value):
+        if hasattr(value, "mask") and np.any(value.mask):
             raise InvalidArgumentError("masked elements have no value to store; fill them first")
         return np.asarray(value)
     if isinstance(value, (int, float, complex, list, tuple, str, np.generic)):
@@ -114,8 +114,18 @@ def _exact_integer(number: Any, dtype: DType) -> int:
     raise InvalidArgumentError(f"{number!r} is no {dtype}")
 
 
+@functools.cache
+def _largest(dtype: DType) -> float:
+    """The largest float that `dtype` holds, or -1 if it is not a floating type."""
+    return float(ml_dtypes.finfo(dtype).max) if _kind(dtype) == "f" else -1
+
+
 def _from_numbers(value: Any, dtype: DType) -> Array:
     """Python's numbers in the type wanted. Floats round, but nothing overflows or is cut off."""
+    # The usual cases are a number or a flat list, and these checks cost less than NumPy's.
+    items = value if type(value) is list else [value]
+    if set(map(type, items)) <= {float, int} and sum(map(abs, items)) <= _largest(dtype):
+        return np.array(value, float).astype(dtype)
     found = np.asarray(value)
     if found.dtype == dtype:
         return found

@@ -1,13 +1,11 @@
 """What clients, snapshots, sessions and checkpoints have in common."""
 
 import os
-from collections.abc import Iterable
-from typing import Self, TypeVar
+from typing import Any, Self
 
 from varhold import _store
 
 Path = str | os.PathLike[str]
-T = TypeVar("T")
 
 
 class Resource:
@@ -33,6 +31,6 @@ class Resource:
         return f"<varhold.{type(self).__name__} {details}{' (closed)' if self.closed else ''}>"
 
 
-def listed(items: T | Iterable[T], single: type | tuple[type, ...] = str) -> list[T]:
+def listed(items: Any, single: type | tuple[type, ...] = str) -> list[Any]:
     """A new list of the items, where one alone stands for a list of one."""
-    return [items] if isinstance(items, single) else list(items)  # type: ignore[list-item,arg-type]
+    return [items] if isinstance(items, single) else list(items)

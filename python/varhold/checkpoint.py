@@ -59,7 +59,8 @@ class Checkpoint(Resource, Mapping[str, Entry]):
         """A tensor, or the part that integers and slices select."""
         box, rest = _indexing.plan(index, self[name].shape)
         with self._lock:
-            return unpack(_store.read_checkpoint(self._handle, name, box))[rest]
+            value: Array = unpack(_store.read_checkpoint(self._handle, name, box))[rest]
+        return value
 
     def verify(self, progress: Progress | None = None) -> None:
         """Reads everything, and raises CorruptError if a checksum differs."""

@@ -133,7 +133,7 @@ class Variable:
         return.
         """
         if index is None and out is None:
-            request = [(self._handle, None, None, None)]
+            request: list[_store.Read] = [(self._handle, None, None, None)]
             return unpack(_store.read(self._client._handle, request, 0)[0])
         return self._read(Read(self, index, out), 0)
 

@@ -138,7 +138,7 @@ def main() -> None:
     arguments = parse_arguments(sections)
     if not REFERENCE.is_dir():
         sys.exit(f"the TensorFlow baselines are not in {REFERENCE}")
-    output_of(ROOT / "scripts" / "build")
+    output_of(ROOT / "scripts" / "build", "-DVARHOLD_PYTHON=ON")
     python = arguments.python.absolute() if arguments.python else install_tensorflow()
     (BUILD / "bench").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD / "bench") as scratch:

@@ -1,0 +1,131 @@
+"""Times each case from C and from Python, against the server at CLUSTER. Prints JSON lines.
+
+    _store_cases.py CLUSTER C_PROGRAM SECONDS ROW_PATTERN...
+
+A write is timed until it is on disk: alone, or pipelined in a burst through its flush.
+"""
+
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
+from typing import NamedTuple
+
+import numpy as np
+
+import varhold
+
+# As in the baseline's defaults.
+SIZES = (4096, 1 << 20, 16 << 20, 256 << 20)
+ROWS, WIDTH, IDS = 1 << 22, 64, 4096
+DRAWS = 1024  # Batches of ids, drawn beforehand.
+
+
+class Case(NamedTuple):
+    label: str
+    operation: str  # As store.c names it.
+    variable: str
+    baseline: str = ""  # As TensorFlow's script names it.
+    ids: int = 0
+    burst: int = 1
+
+
+def size_name(size: int) -> str:
+    unit = min((size.bit_length() - 1) // 10, 3)
+    return f"{size / 1024**unit:g} {('B', 'KiB', 'MiB', 'GiB')[unit]}"
+
+
+def dense_cases(client: varhold.Client, size: int) -> Iterator[Case]:
+    name, shown = f"dense {size}", size_name(size)
+    client.create(name, np.ones(size // 4, np.float32), optimizer=varhold.Adam())
+    burst = min(max((64 << 20) // size, 2), 1000)
+    yield Case(f"read {shown}", "read_new", name, f"read {size}")
+    yield Case(f"read {shown} into a buffer", "read_into", name, f"read {size}")
+    for label, operation in (("assign", "assign"), ("add", "add"), ("Adam push", "push")):
+        baseline = f"assign {size}" if operation == "assign" else ""
+        yield Case(f"{label} {shown}", operation, name, baseline)
+        yield Case(f"{label} {shown}, pipelined", operation, name, baseline, burst=burst)
+    yield Case(f"version + compare-and-assign {shown}", "swap", name)
+    yield Case(f"create + delete {shown}", "create_delete", name)
+    yield Case(f"publish {shown}", "publish", name)
+    client.publish("topic", [])
+    client.delete(name)
+
+
+def other_cases(client: varhold.Client) -> Iterator[Case]:
+    client.create("counter", 0)
+    yield Case("counter", "count", "counter")
+    client.create("table", shape=(ROWS, WIDTH), optimizer=varhold.Adagrad(0.1))
+    for ids in (16, IDS):
+        gather, adagrad = ("gather", "adagrad") if ids == IDS else ("", "")
+        yield Case(f"gather {ids} rows", "read_new", "table", gather, ids)
+        yield Case(f"scatter-update {ids} rows, pipelined", "assign", "table", "", ids, 64)
+        yield Case(f"scatter-add {ids} rows, pipelined", "add", "table", "", ids, 64)
+        yield Case(f"Adagrad {ids} rows", "push", "table", adagrad, ids)
+        yield Case(f"Adagrad {ids} rows, pipelined", "push", "table", adagrad, ids, 64)
+    for number in range(998):
+        client.create(f"small/{number}", 0, wait=False)
+    client.flush()
+    yield Case("list 1000 variables", "list", "counter")
+
+
+def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
+    w, wait, rng = client[case.variable], case.burst == 1, np.random.default_rng()
+    value = np.full((case.ids, WIDTH) if case.ids else w.shape, 0.01).astype(w.dtype)
+
+    ids = itertools.cycle(rng.integers(0, ROWS, (DRAWS, case.ids))).__next__
+
+    by_rows: dict[str, Callable[[], object]] = {
+        "read_new": lambda: w.gather(ids()),
+        "assign": lambda: w.scatter_update(ids(), value, wait=wait),
+        "add": lambda: w.scatter_add(ids(), value, wait=wait),
+        "push": lambda: w.push(value, ids(), wait=wait),
+    }
+    whole: dict[str, Callable[[], object]] = {
+        "read_new": w.read,
+        "read_into": lambda: w.read(value),
+        "assign": lambda: w.assign(value, wait=wait),
+        "add": lambda: w.add(value, wait=wait),
+        "push": lambda: w.push(value, wait=wait),
+        "swap": lambda: w.compare_and_assign(w.version, value),
+        "count": lambda: w.add(1),
+        "create_delete": lambda: client.create("passing", value).delete(),
+        "publish": lambda: client.publish("topic", [w]),
+        "list": client.names,
+    }
+    return (by_rows if case.ids else whole)[case.operation]
+
+
+def time_python(client: varhold.Client, case: Case, budget: float) -> float:
+    call = python_call(client, case)
+    times: list[float] = []
+    end = time.perf_counter() + budget
+    while len(times) < 4 or time.perf_counter() < end:
+        start = time.perf_counter()
+        for _ in range(case.burst):
+            call()
+        if case.burst > 1:
+            client.flush()
+        times.append((time.perf_counter() - start) / case.burst)
+    return statistics.median(times[1:])
+
+
+def main() -> None:
+    cluster, program, seconds, *patterns = sys.argv[1:]
+    with varhold.connect(cluster) as client:
+        groups = [dense_cases(client, size) for size in SIZES]
+        for case in itertools.chain(*groups, other_cases(client)):
+            if patterns and not any(fnmatch(case.label, f"*{each}*") for each in patterns):
+                continue
+            words = (program, cluster, case.operation, case.variable, case.ids, case.burst, seconds)
+            c = float(subprocess.check_output(list(map(str, words))))
+            python = time_python(client, case, float(seconds))
+            print(json.dumps({**case._asdict(), "C": c, "Python": python}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,186 @@
+/*
+ * The C side of _store_cases.py, which makes the variables and says what each operation is.
+ *
+ *     bench-store CLUSTER OPERATION VARIABLE IDS BURST SECONDS
+ *
+ * Prints the median seconds of one call. A BURST above 1 pipelines that many and flushes.
+ */
+#include <glib.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "varhold/snapshot.h"
+
+enum {
+    DRAWS = 1024
+};
+
+typedef struct {
+    vh_client *client;
+    vh_variable *variable;
+    vh_tensor *value, *ids, *draws;
+    size_t calls;
+    unsigned flags;
+} job;
+
+static void check(vh_status status)
+{
+    if (status != VH_OK) {
+        fprintf(stderr, "bench-store: %s\n", vh_last_error());
+        exit(1);
+    }
+}
+
+static void read_new(job *j)
+{
+    vh_tensor *value = NULL;
+    check(j->ids ? vh_variable_gather(j->variable, j->ids, &value)
+                 : vh_variable_read(j->variable, &value));
+    vh_tensor_free(value);
+}
+
+static void read_into(job *j)
+{
+    check(vh_variable_read(j->variable, &j->value));
+}
+
+static void assign(job *j)
+{
+    check(j->ids ? vh_variable_scatter(j->variable, VH_ASSIGN, j->ids, j->value, j->flags)
+                 : vh_variable_assign(j->variable, j->value, j->flags));
+}
+
+static void add(job *j)
+{
+    check(j->ids ? vh_variable_scatter(j->variable, VH_ADD, j->ids, j->value, j->flags)
+                 : vh_variable_add(j->variable, j->value, j->flags));
+}
+
+static void push(job *j)
+{
+    check(vh_variable_push(j->variable, j->ids, j->value, j->flags));
+}
+
+static void swap(job *j)
+{
+    vh_variable_state state;
+    check(vh_variable_stat(j->variable, &state));
+    check(vh_variable_compare_and_assign(j->variable, state.version, j->value, 0, NULL));
+}
+
+static void count(job *j)
+{
+    vh_tensor *total = NULL;
+    check(vh_variable_increment(j->variable, j->value, &total));
+    vh_tensor_free(total);
+}
+
+static void create_delete(job *j)
+{
+    vh_variable *made;
+    check(vh_client_create(j->client, &(vh_variable_spec){"passing"}, j->value, 0, &made));
+    check(vh_variable_delete(made, 0));
+    vh_variable_free(made);
+}
+
+static void publish(job *j)
+{
+    check(vh_client_publish(j->client, "topic", &(const vh_variable *){j->variable}, 1, NULL));
+}
+
+static void list(job *j)
+{
+    vh_variable_list found;
+    check(vh_client_list(j->client, "", 0, &found));
+    vh_variable_list_clear(&found);
+}
+
+#define OPERATION(name) \
+    {                   \
+#name, name     \
+    }
+static const struct {
+    const char *name;
+    void (*run)(job *);
+} operations[] = {OPERATION(read_new), OPERATION(read_into),     OPERATION(assign),
+                  OPERATION(add),      OPERATION(push),          OPERATION(swap),
+                  OPERATION(count),    OPERATION(create_delete), OPERATION(publish),
+                  OPERATION(list)};
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static int by_size(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Takes the next batch of the ids that were drawn beforehand. */
+static void draw_ids(job *j)
+{
+    size_t bytes = vh_tensor_bytes(j->ids);
+    memcpy(vh_tensor_data(j->ids), (char *)vh_tensor_data(j->draws) + j->calls++ % DRAWS * bytes,
+           bytes);
+}
+
+static double median_seconds(void (*run)(job *), job *j, long burst, double budget)
+{
+    g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(double));
+    for (double end = now() + budget; times->len < 4 || now() < end;) {
+        double start = now();
+        for (long i = 0; i < burst; i++) {
+            if (j->ids)
+                draw_ids(j);
+            run(j);
+        }
+        if (burst > 1)
+            check(vh_client_flush(j->client));
+        g_array_append_vals(times, &(double){(now() - start) / (double)burst}, 1);
+    }
+    g_array_remove_index(times, 0); /* It warmed things up. */
+    g_array_sort(times, by_size);
+    return g_array_index(times, double, times->len / 2);
+}
+
+static void make_operands(job *j, int64_t id_count)
+{
+    vh_shape shape = *vh_variable_shape(j->variable);
+    if (id_count > 0) {
+        check(vh_tensor_new(VH_INT64, VH_SHAPE(id_count), &j->ids));
+        check(vh_tensor_new(VH_INT64, VH_SHAPE(DRAWS, id_count), &j->draws));
+        int64_t *draws = vh_tensor_data(j->draws);
+        for (int64_t i = 0; i < DRAWS * id_count; i++)
+            draws[i] = g_random_int_range(0, (int)shape.dims[0]);
+        shape.dims[0] = id_count;
+    }
+    check(vh_tensor_new(vh_variable_dtype(j->variable), &shape, &j->value));
+    memset(vh_tensor_data(j->value), 0x3c, vh_tensor_bytes(j->value)); /* About 0.01 as float32. */
+}
+
+int main(int argc, char **argv)
+{
+    for (size_t i = 0; argc == 7 && i < G_N_ELEMENTS(operations); i++) {
+        if (strcmp(argv[2], operations[i].name) != 0)
+            continue;
+        long burst = strtol(argv[5], NULL, 10);
+        job j = {.flags = burst > 1 ? VH_NO_WAIT : 0};
+        check(vh_client_connect(argv[1], NULL, &j.client));
+        check(vh_client_find(j.client, argv[3], &j.variable));
+        make_operands(&j, strtol(argv[4], NULL, 10));
+        printf("%.9f\n", median_seconds(operations[i].run, &j, burst, strtod(argv[6], NULL)));
+        vh_tensor_free(j.value);
+        vh_tensor_free(j.ids);
+        vh_tensor_free(j.draws);
+        vh_variable_free(j.variable);
+        check(vh_client_close(j.client));
+        return 0;
+    }
+    fputs("usage: bench-store CLUSTER OPERATION VARIABLE IDS BURST SECONDS\n", stderr);
+    return 2;
+}
