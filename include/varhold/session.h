@@ -43,10 +43,13 @@ typedef struct vh_session_options {
     const char *const *workers; /**< "HOST:PORT" of each `varhold worker`, in task order. */
     const char *tags;           /**< Picks one of a SavedModel's graphs, as "serve,gpu". */
     uint64_t seed;              /**< For random ops, initializers among them. */
-    int threads;                /**< For the whole process. Default: the cores that it was given. */
 
     /** Never change the store: use the model's own values for the variables that it lacks. */
     bool read_only;
+
+    /** As in vh_client_options, but asked while a loop of the graph runs. */
+    bool (*interrupted)(void *context);
+    void *context;
 } vh_session_options;
 
 /**
@@ -82,6 +85,9 @@ typedef struct vh_run {
     size_t fetch_count;
     const char *const *targets; /**< Nodes to run for their effects. */
     size_t target_count;
+
+    /** May be NULL. If set, its keys name feeds and fetches too, and all its outputs are run. */
+    const char *signature;
 } vh_run;
 
 /**

@@ -44,7 +44,7 @@ typedef struct vh_step {
     const vh_progress *progress;
     const char *early_key;
 
-    /** May be NULL. Asked between the iterations of loops. */
+    /** May be NULL. Asked about ten times a second while a loop runs. */
     bool (*cancelled)(void *context);
     void *context;
 } vh_step;
