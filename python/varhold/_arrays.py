@@ -53,6 +53,8 @@ def type_name(dtype: DType) -> str:
 def _from_dlpack(value: Any) -> Array:
     if getattr(value, "requires_grad", False):
         value = value.detach()
+    if hasattr(value, "is_neg") and value.is_neg():  # PyTorch would export it without the sign.
+        raise InvalidArgumentError("the tensor is lazily negated; call resolve_neg() first")
     try:
         capsule = value.__dlpack__()
     except (BufferError, RuntimeError) as error:
@@ -176,7 +178,7 @@ def _encode(item: Any) -> bytes:
     if isinstance(item, str):
         return item.encode()
     raise InvalidArgumentError(
-        f"an element is a {type(item).__name__}, where bytes, text or numbers of one type must be"
+        f"elements must be all strings, or all numbers of up to 64 bits, not {item!r:.40}"
     )
 
 
@@ -239,6 +241,9 @@ def target(out: Any, dtype: DType) -> tuple[Array, Packed | None]:
     if not exact and array.dtype.newbyteorder("=") != dtype:
         raise InvalidArgumentError(f"out is {array.dtype}, where {type_name(dtype)} is needed")
     in_place = exact and flags.c_contiguous and flags.aligned and dtype is not STRING
+    layout = array.shape, array.strides
+    if not flags.c_contiguous and any(n > 1 and not step for n, step in zip(*layout, strict=True)):
+        raise InvalidArgumentError("out is broadcast, so its elements share their memory")
     return array, (code_of(dtype), array.shape, array) if in_place else None
 
 

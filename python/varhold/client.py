@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import math
+import numbers
 import os
 import sys
 import weakref
@@ -127,8 +128,9 @@ class Client(Resource):
             raise InvalidArgumentError("optimizer must be one of varhold's, such as varhold.Adam()")
         wanted = None if dtype is None else as_dtype(dtype)
         packed = None if value is None else pack(value, wanted)
-        code, dims = packed[:2] if packed else (code_of(as_dtype(dtype or "float32")), ())
-        dims = dims if shape is None else tuple(listed(shape, int))
+        zeros = (code_of(as_dtype("float32") if wanted is None else wanted), ())
+        code, dims = packed[:2] if packed else zeros
+        dims = dims if shape is None else tuple(listed(shape, numbers.Integral))
         settings = optimizer.to_json() if optimizer else None
         cut = layout(partitions, axis, len(dims))
         found = _store.create(
@@ -275,9 +277,10 @@ class Client(Resource):
         them "SCOPE/KEY". `replace` allows other types and shapes than the stored ones, and `strict`
         refuses missing or extra variables.
         """
-        selection = (None if only is None else listed(only), list((rename or {}).items()))
-        options = (layout(partitions, 0, 0)[0], replace, strict, dry_run, progress)
-        return Report(*_store.restore(self._handle, path, scope, *selection, *options))
+        patterns = None if only is None else listed(only)
+        selection = (scope, patterns, list((rename or {}).items()), layout(partitions, 0, 0)[0])
+        report = _store.restore(self._handle, path, *selection, replace, strict, dry_run, progress)
+        return Report(*report)
 
     # Models.
 

@@ -59,6 +59,11 @@ class OnlyDLPack:
         self.__dlpack__ = values.__dlpack__
 
 
+class LazilyNegated(OnlyDLPack):
+    def is_neg(self):
+        return True
+
+
 def test_any_layout_and_protocol_gives_the_same_value(client):
     want = np.arange(12, dtype=np.float32).reshape(3, 4)
     w = client.create("w", shape=(3, 4))
@@ -104,6 +109,7 @@ def test_any_layout_and_protocol_gives_the_same_value(client):
         ("float32", [1, 2, 3]),
         ("float32", np.ma.array(np.float32([1, 2]), mask=[0, 1])),
         ("float32", {"a": 1}),
+        ("float32", LazilyNegated(np.float32([1, 2]))),
         ("string", [1, 2]),
         ("string", np.zeros(2)),
     ],
@@ -137,6 +143,8 @@ def test_out_is_filled_and_returned_whatever_its_layout(client):
     assert w.read(np.zeros(3, "i4"), index=1).tolist() == [3, 4, 5]
 
     frozen = np.broadcast_to(np.int32(0), (2, 3))
+    with pytest.raises(varhold.InvalidArgumentError, match="broadcast"):
+        w.read(np.lib.stride_tricks.as_strided(behind, strides=(0, 4)))
     for out in (np.zeros((2, 3)), np.zeros(6, "i4"), np.zeros((2, 6), "i4")[:, ::3], frozen, [0]):
         with pytest.raises(varhold.InvalidArgumentError):
             w.read(out)
