@@ -7,10 +7,12 @@
 #include <glib.h>
 #include <jansson.h>
 
+#include "varhold/checkpoint.h"
 #include "varhold/transaction.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_tensor, vh_tensor_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_client, vh_client_free)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(vh_checkpoint_report, vh_checkpoint_report_clear)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_variable, vh_variable_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_transaction, vh_transaction_free)
 
@@ -147,3 +149,6 @@ void cli_progress_show(double done, double total, const char *format, ...) VH_PR
 
 /** Removes the bar. The frame does so too, before an error, a table or JSON. */
 void cli_progress_end(void);
+
+/** Shows "DOING 1 GiB of 2 GiB" as a checkpoint's progress, and stops it on Ctrl-C. */
+vh_meter cli_meter(const char *doing);

@@ -35,6 +35,23 @@ bool vh_box_intersect(const vh_box *a, const vh_box *b, vh_box *out)
     return vh_shape_count(&out->size) > 0;
 }
 
+vh_status vh_boxes_check_cover(const vh_box *boxes, size_t count, const vh_shape *shape)
+{
+    int64_t covered = 0;
+    vh_box shared;
+    for (size_t i = 0; i < count; i++) {
+        VH_TRY(vh_box_check(&boxes[i], shape));
+        for (size_t j = 0; j < i; j++) {
+            if (vh_box_intersect(&boxes[i], &boxes[j], &shared))
+                return vh_fail(VH_INVALID_ARGUMENT, "slices %zu and %zu overlap", j, i);
+        }
+        covered += vh_shape_count(&boxes[i].size);
+    }
+    if (covered != vh_shape_count(shape))
+        return vh_fail(VH_INVALID_ARGUMENT, "the slices do not cover it");
+    return VH_OK;
+}
+
 vh_box vh_box_within(const vh_box *box, const vh_box *origin)
 {
     vh_box moved = *box;

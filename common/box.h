@@ -11,6 +11,10 @@ VH_NODISCARD vh_status vh_box_check(const vh_box *box, const vh_shape *shape);
 /** Sets `out` to what both cover, and gives whether that has any elements. */
 bool vh_box_intersect(const vh_box *a, const vh_box *b, vh_box *out);
 
+/** Fails unless the boxes cover every element of `shape` exactly once. */
+VH_NODISCARD vh_status vh_boxes_check_cover(const vh_box *boxes, size_t count,
+                                            const vh_shape *shape);
+
 /** `box` as seen from the first element of `origin`. */
 vh_box vh_box_within(const vh_box *box, const vh_box *origin);
 

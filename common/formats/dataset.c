@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/formats/array.h"
+#include "common/options.h"
 
 /* Fingerprints are stored, so these never change. */
 #define FINGERPRINT_BYTES ((size_t)64 << 20)
@@ -28,8 +29,8 @@ vh_status vh_dataset_open(const char *path, const vh_dataset_options *options, v
 {
     VH_REQUIRE(out);
     *out = NULL;
-    VH_REQUIRE(!options || options->size >= sizeof *options);
-    vh_dataset_options given = options ? *options : (vh_dataset_options){0};
+    vh_dataset_options given;
+    VH_TRY(vh_options_read(options, &given, sizeof given));
     g_autofree char *name = feed_name(given.name);
     vh_wish wish = {.name = name, .dtype = given.dtype, .shape = given.shape, .is_feed = true};
     g_autoptr(vh_dataset) dataset = g_new0(vh_dataset, 1);

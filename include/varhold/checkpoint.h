@@ -35,6 +35,7 @@ typedef struct vh_checkpoint_entry {
     vh_dtype dtype;    /**< May be one that cannot be read, such as VH_VARIANT. */
     vh_shape shape;
     uint64_t bytes;     /**< In the file. */
+    uint32_t checksum;  /**< Of those, as stored, over all slices; 0 if the file has none. */
     size_t slice_count; /**< 0 unless it was saved from a partitioned variable. */
     const vh_box *slices;
 } vh_checkpoint_entry;
@@ -95,7 +96,7 @@ typedef struct vh_difference {
     double largest; /**< The largest absolute difference between numbers; NaN if one of two is. */
 } vh_difference;
 
-/** @retval VH_MISMATCH Their types or shapes differ. */
+/** Holds the tensor of `a` whole. @retval VH_MISMATCH Their types or shapes differ. */
 VH_API VH_NODISCARD vh_status vh_checkpoint_compare(vh_checkpoint *a, vh_checkpoint *b,
                                                     const char *name, vh_difference *out);
 

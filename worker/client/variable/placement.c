@@ -41,22 +41,6 @@ static vh_layout automatic_layout(const vh_client *client, const vh_variable_spe
     return (vh_layout){1};
 }
 
-static vh_status check_cover(const vh_layout *layout, const vh_shape *shape)
-{
-    int64_t covered = 0;
-    for (int i = 0; i < layout->partitions; i++) {
-        VH_TRY(vh_box_check(&layout->slices[i], shape));
-        for (int j = 0; j < i; j++) {
-            if (vh_box_intersect(&layout->slices[i], &layout->slices[j], &(vh_box){0}))
-                return vh_fail(VH_INVALID_ARGUMENT, "slices %d and %d overlap", j, i);
-        }
-        covered += vh_shape_count(&layout->slices[i].size);
-    }
-    if (covered != vh_shape_count(shape))
-        return vh_fail(VH_INVALID_ARGUMENT, "the slices do not cover it");
-    return VH_OK;
-}
-
 static vh_status check_layout(const vh_client *client, vh_layout *layout, const vh_shape *shape)
 {
     if (layout->beside) {
@@ -70,7 +54,7 @@ static vh_status check_layout(const vh_client *client, vh_layout *layout, const 
                        "a variable has 1 to %d partitions, not %d", VH_MAX_PARTITIONS,
                        layout->partitions);
     if (layout->slices)
-        return check_cover(layout, shape);
+        return vh_boxes_check_cover(layout->slices, layout->partitions, shape);
     if (layout->partitions == 1)
         return VH_OK;
     int axis = layout->axis < 0 ? layout->axis + shape->rank : layout->axis;
