@@ -115,6 +115,10 @@ def convolution(d: Draw, op: str) -> Any:
     groups = d.pick((1, 1, 2, 3)) if op == "Conv2D" and batch else 1
     channels = d.size(2 if "3D" in op else 1, d.pick((3, 40)))  # It computes 3-D groups wrongly.
     filters = d.size(1, 3 if depthwise else d.pick((3, 40)))
+    if op.startswith("Conv2D") and d.chance(0.2):  # The common kind of layer has its own code.
+        sides, ones = [d.integer(8, 20), d.integer(8, 20)], [1, 1]
+        window = Window(sides, sides, [3, 3], {"strides": ones, "dilations": ones}, "SAME", [])
+        batch, groups, channels, filters = d.size(3, 9), 1, 8 * d.size(2, 9), 8 * d.size(2, 9)
     x = d.array(dtype, [batch, *window.image, channels * groups])
     w = d.array(dtype, [*window.size, channels, filters * groups])
     dy = d.array(dtype, [batch, *window.result, filters * (channels if depthwise else groups)])

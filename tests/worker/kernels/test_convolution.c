@@ -89,6 +89,8 @@ static void convolution_and_its_gradients_follow_the_definition(void **state)
         {3, 28, 1, 3, 1, 32, 1, 1, 1},      /* Thin, with the filter's gradient in parts. */
         {2, 7, 35, 3, 35, 37, 1, 1, 1},     /* Whole and partial panels. */
         {1, 5, 3, 1, 3, 150, 1, 1, 0},      /* Several bundles of panels, and no padding. */
+        {5, 9, 24, 3, 24, 72, 1, 1, 1},     /* In tiles, which overhang the edge. */
+        {3, 26, 16, 3, 16, 16, 1, 1, 0},    /* In tiles and in parts. */
         {2, 12, 6, 3, 2, 9, 2, 2, 2},       /* Groups, strides and dilation. */
         {2, 9, 4, 2, 4, 5, 3, 1, 0},        /* Pixels that no window reaches. */
         {3, 24, 9, 3, 9, 1, 1, 1, 1, true}, /* Depthwise. */

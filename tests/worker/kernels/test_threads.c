@@ -17,8 +17,8 @@ static vh_tensor *normal(op_bench *bench, const char *shape)
 static void digest_results(uint8_t *digest)
 {
     g_autoptr(op_bench) bench = op_bench_new();
-    vh_tensor *a = normal(bench, "int32 [601,130]"), *x = normal(bench, "int32 [5,21,21,9]");
-    vh_tensor *w = normal(bench, "int32 [3,3,9,9]"), *scale = normal(bench, "int32 [9]");
+    vh_tensor *a = normal(bench, "int32 [601,130]"), *x = normal(bench, "int32 [5,21,21,16]");
+    vh_tensor *w = normal(bench, "int32 [3,3,16,16]"), *scale = normal(bench, "int32 [16]");
     const char *same = "'strides':[1,1,1,1], 'padding':'SAME'";
     vh_tensor **results[] = {
         bench_run(bench, "MatMul", "'transpose_b':true", TENSORS(a, a)),
@@ -27,11 +27,12 @@ static void digest_results(uint8_t *digest)
         bench_run(bench, "TanhGrad", "", TENSORS(a, a)),
         bench_run(bench, "Softmax", "", TENSORS(a)),
         bench_run(bench, "FusedBatchNorm", "", TENSORS(x, scale, scale, scale, scale)),
+        bench_run(bench, "Conv2D", "'strides':[1,2,2,1], 'padding':'SAME'", TENSORS(x, w)),
         bench_run(bench, "Conv2D", same, TENSORS(x, w)),
         bench_run(bench, "Conv2DBackpropInput", same,
-                  TENSORS(bench_tensor(bench, "int32 [5,21,21,9]"), w, x)),
+                  TENSORS(bench_tensor(bench, "int32 [5,21,21,16]"), w, x)),
         bench_run(bench, "Conv2DBackpropFilter", same,
-                  TENSORS(x, bench_tensor(bench, "int32 [3,3,9,9]"), x)),
+                  TENSORS(x, bench_tensor(bench, "int32 [3,3,16,16]"), x)),
     };
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     for (size_t i = 0; i < G_N_ELEMENTS(results); i++)

@@ -34,6 +34,16 @@ void vh_pixel_offsets(const vh_convolution *c, int64_t first, int64_t count, int
     }
 }
 
+vh_status vh_make_ladder(vh_math *m, int64_t count, int64_t step, const int64_t **out)
+{
+    void *rungs;
+    VH_TRY(vh_math_scratch(m, VH_INT64, VH_SHAPE(count), &rungs));
+    for (int64_t i = 0; i < count; i++)
+        ((int64_t *)rungs)[i] = i * step;
+    *out = rungs;
+    return VH_OK;
+}
+
 static vh_status list_taps(vh_convolution *c)
 {
     const vh_window *w = &c->window;
@@ -98,6 +108,8 @@ static vh_status plan(vh_math *m, const vh_shape *image, const vh_shape *filter,
 
 static const vh_convolver *convolver(const vh_convolution *c)
 {
+    if (vh_tiles_suit(c))
+        return &vh_tile_convolver;
     bool channelwise = c->groups > 1 && c->group_in == 1 && c->group_out == 1;
     return channelwise ? &vh_channelwise_convolver : &vh_dense_convolver;
 }

@@ -31,6 +31,9 @@ typedef struct vh_convolution {
 /** Where the windows of `count` pixels start in the image. */
 void vh_pixel_offsets(const vh_convolution *c, int64_t first, int64_t count, int64_t *out);
 
+/** Scratch offsets: 0, `step`, 2 * `step` and so on. */
+VH_NODISCARD vh_status vh_make_ladder(vh_math *m, int64_t count, int64_t step, const int64_t **out);
+
 typedef struct vh_convolver {
     vh_status (*forward)(const vh_convolution *c);
     vh_status (*image_gradient)(const vh_convolution *c); /**< Adds to `image`. */
@@ -42,3 +45,7 @@ extern const vh_convolver vh_dense_convolver;
 
 /** For groups of one channel in and one out. */
 extern const vh_convolver vh_channelwise_convolver;
+
+/** Faster than the dense one, for the common 3x3 layers that vh_tiles_suit() accepts. */
+extern const vh_convolver vh_tile_convolver;
+bool vh_tiles_suit(const vh_convolution *c);

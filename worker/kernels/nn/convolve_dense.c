@@ -20,16 +20,6 @@ typedef struct {
     int64_t depth;
 } dense_job;
 
-static vh_status make_ladder(vh_math *m, int64_t count, int64_t step, const int64_t **out)
-{
-    void *rungs;
-    VH_TRY(vh_math_scratch(m, VH_INT64, VH_SHAPE(count), &rungs));
-    for (int64_t i = 0; i < count; i++)
-        ((int64_t *)rungs)[i] = i * step;
-    *out = rungs;
-    return VH_OK;
-}
-
 /* `columns` is how many channels of each group the panels cover. */
 static vh_status start(const vh_convolution *c, int64_t columns, dense_job *job)
 {
@@ -123,7 +113,7 @@ static vh_status forward(const vh_convolution *c)
 {
     dense_job job;
     VH_TRY(start(c, c->group_out, &job));
-    VH_TRY(make_ladder(c->m, VH_PIXEL_BLOCK, c->out_channels, &job.ladder));
+    VH_TRY(vh_make_ladder(c->m, VH_PIXEL_BLOCK, c->out_channels, &job.ladder));
     VH_TRY(pack_filter(&job, c->groups * job.panels, job.patch, pack_by_result));
     vh_pool_run(c->groups * job.bundles * vh_parts(c->pixels, VH_PIXEL_BLOCK),
                 cost_of(&job, VH_PIXEL_BLOCK, job.patch, MIN(job.panels, PANELS_AT_ONCE)),
@@ -179,7 +169,7 @@ static vh_status image_gradient(const vh_convolution *c)
 {
     dense_job job;
     VH_TRY(start(c, c->group_in, &job));
-    VH_TRY(make_ladder(c->m, c->group_out, 1, &job.ladder));
+    VH_TRY(vh_make_ladder(c->m, c->group_out, 1, &job.ladder));
     VH_TRY(pack_filter(&job, c->groups * job.panels * c->taps, c->group_out, pack_by_tap));
     vh_pool_run(c->window.batch * c->groups * job.panels,
                 cost_of(&job, vh_volume(c->window.out), c->group_out, c->taps), image_tasks, &job);
@@ -236,7 +226,7 @@ static vh_status filter_gradient(const vh_convolution *c)
 {
     dense_job job;
     VH_TRY(start(c, c->group_out, &job));
-    VH_TRY(make_ladder(c->m, job.patch, c->out_channels, &job.ladder));
+    VH_TRY(vh_make_ladder(c->m, job.patch, c->out_channels, &job.ladder));
     vh_pool_run(c->parts * c->groups * job.bundles,
                 cost_of(&job, c->part_pixels, job.patch, MIN(job.panels, PANELS_AT_ONCE)),
                 filter_tasks, &job);
