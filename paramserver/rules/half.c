@@ -77,16 +77,17 @@ void vh_apply_widened(const vh_formula *formula, size_t count, void *const *vari
 {
     _Alignas(64) float blocks[VH_MAX_UPDATED][BLOCK], wide_operand[BLOCK];
     void *wide[VH_MAX_UPDATED] = {0};
+    const int variable_count = formula->variable_count;
     for (size_t done = 0; done < count; done += BLOCK) {
         size_t size = MIN(count - done, BLOCK);
-        for (int v = 0; v < formula->variable_count; v++) {
+        for (int v = 0; v < variable_count; v++) {
             wide[v] = blocks[v];
             vh_widen(formula->dtype, size, (uint16_t *)variables[v] + done, blocks[v]);
         }
         if (operand)
             vh_widen(formula->dtype, size, (const uint16_t *)operand + done, wide_operand);
         formula->wide_apply(formula, size, wide, wide_operand);
-        for (int v = 0; v < formula->variable_count; v++)
+        for (int v = 0; v < variable_count; v++)
             narrow(formula->dtype, size, blocks[v], (uint16_t *)variables[v] + done);
     }
 }
