@@ -115,9 +115,10 @@ static void add_aliases(vh_model *model, const GPtrArray *groups)
         void *variable = &model->variables[i];
         g_autoptr(GPtrArray) names = other_names(variable, groups->pdata[i]);
         for (guint j = 0; j < names->len; j++) {
-            void *earlier = variable;
-            g_hash_table_lookup_extended(askers, names->pdata[j], NULL, &earlier);
-            g_hash_table_insert(askers, names->pdata[j], earlier == variable ? variable : NULL);
+            void *name = names->pdata[j], *earlier;
+            bool is_shared =
+                g_hash_table_lookup_extended(askers, name, NULL, &earlier) && earlier != variable;
+            g_hash_table_insert(askers, name, is_shared ? NULL : variable);
         }
     }
     for (int i = 0; i < model->variable_count; i++) {
