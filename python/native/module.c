@@ -27,7 +27,7 @@ PyMODINIT_FUNC PyInit__store(void)
     PyObject *module = PyModule_Create(&definition);
     if (module && (add_constants(module) < 0 || vh_py_add_handles(module) < 0 ||
                    vh_py_add_values(module) < 0 || vh_py_add_client(module) < 0 ||
-                   vh_py_add_variables(module) < 0))
+                   vh_py_add_variables(module) < 0 || vh_py_add_checkpoints(module) < 0))
         Py_CLEAR(module);
     return module;
 }
