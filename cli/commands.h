@@ -11,10 +11,12 @@
     X(ls, "List variables")                                                     \
     X(get, "Print a variable, or write it to a file")                           \
     X(put, "Create or assign a variable from a file")                           \
-    X(rm, "Delete variables")
+    X(rm, "Delete variables")                                                   \
+    X(save, "Write the store to a checkpoint, while training goes on")          \
+    X(restore, "Load a checkpoint into the store")
 
 /* In cli/graph/, and part of `varhold-graph`, which `varhold` runs: only these load BLAS. */
-#define CLI_GRAPH_COMMANDS(X)
+#define CLI_GRAPH_COMMANDS(X) X(inspect, "List, print, verify or compare checkpoints")
 
 #define CLI_DECLARE(name, summary) extern const cli_command cli_##name;
 CLI_STORE_COMMANDS(CLI_DECLARE)
