@@ -22,12 +22,13 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-install_build_packages() {
-    install_packages build-essential cmake ninja-build pkg-config protobuf-c-compiler \
-        libprotobuf-c-dev libzmq3-dev libsodium-dev liblmdb-dev libopenblas-dev libglib2.0-dev \
-        libjansson-dev libisal-dev libzip-dev zlib1g-dev libsnappy-dev libcsv-dev libsleef-dev \
-        libfarmhash-dev libdlpack-dev libcmocka-dev python3-dev python3-venv "$@"
-}
+# shellcheck disable=SC2034
+build_packages=(
+    build-essential cmake ninja-build pkg-config protobuf-c-compiler python3-dev python3-venv
+    libprotobuf-c-dev libzmq3-dev libsodium-dev liblmdb-dev libopenblas-dev libglib2.0-dev
+    libjansson-dev libisal-dev libzip-dev zlib1g-dev libsnappy-dev libcsv-dev libsleef-dev
+    libfarmhash-dev libdlpack-dev libcmocka-dev
+)
 
 # make_venv FOLDER REQUIREMENTS: a Python environment that holds what the file lists.
 make_venv() {

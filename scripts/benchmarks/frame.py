@@ -57,7 +57,7 @@ class Bench:
                     launch.terminate()
 
     def medians(self, sides: Mapping[str, Callable[[], Figures]]) -> dict[str, dict[str, float]]:
-        """Runs the sides in turn, so that a slow spell hits them all. Gives each figure's median."""
+        """Runs the sides in turn, so that a slow spell hits them all, and gives medians."""
         rounds = [{name: side() for name, side in sides.items()} for _ in range(self.repeats)]
         return {
             name: {key: statistics.median(each[name][key] for each in rounds) for key in figures}
