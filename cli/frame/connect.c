@@ -24,7 +24,7 @@ vh_status cli_connect(unsigned flags, vh_client **out)
     *out = NULL;
     vh_client_options options = {
         .size = sizeof options,
-        .timeout = cli.timeout == 0 && (flags & CLI_PATIENT) ? PATIENT_SECONDS : cli.timeout,
+        .timeout = cli.timeout,
         .key_file = cli.key_file,
         .interrupted = cli_interrupted,
     };
@@ -36,8 +36,13 @@ vh_status cli_connect(unsigned flags, vh_client **out)
             VH_TRY(check_store_exists(cli.data));
         return vh_client_open(cli.data, &options, out);
     }
-    if (cli.cluster || is_set("VARHOLD_CLUSTER") || is_set("TF_CONFIG"))
-        return vh_client_connect(cli.cluster, &options, out);
+    if (cli.cluster || is_set("VARHOLD_CLUSTER") || is_set("TF_CONFIG")) {
+        VH_TRY(vh_client_connect(cli.cluster, &options, out));
+        /* Only now, so that a mistyped address is reported in the usual time. */
+        if (cli.timeout == 0 && (flags & CLI_PATIENT))
+            vh_client_set_timeout(*out, PATIENT_SECONDS);
+        return VH_OK;
+    }
     if (flags & CLI_TEMPORARY)
         return vh_client_open(NULL, &options, out);
     return vh_fail(VH_INVALID_ARGUMENT,

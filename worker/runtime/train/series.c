@@ -1,0 +1,126 @@
+#include "worker/runtime/train/series.h"
+
+#include <inttypes.h>
+
+#include "common/clock.h"
+
+#define DEFAULT_SECONDS 600
+#define DEFAULT_KEEP 5
+#define POLL_MICROSECONDS 50000
+#define SECONDS_FOR_RANK_0 3600   /* It may be restoring a large checkpoint. */
+#define SECONDS_FOR_STRAGGLERS 60 /* Counted from their last update. */
+
+static vh_status wait_for_rank_0(const vh_series *series)
+{
+    const vh_loop_options *loop = &series->options->loop;
+    bool has_said = false;
+    for (double start = vh_now(); vh_now() - start < SECONDS_FOR_RANK_0;) {
+        bool exists, is_finished;
+        VH_TRY(vh_job_look(series->job, 0, &exists, &is_finished));
+        if (exists)
+            return VH_OK;
+        if (!vh_loop_report(loop, series->state))
+            return vh_fail(VH_CANCELLED, "stopped while waiting for rank 0");
+        if (!has_said && vh_now() - start > 2) {
+            vh_loop_notice(loop, "waiting for rank 0 to restore or start the model");
+            has_said = true;
+        }
+        g_usleep(POLL_MICROSECONDS);
+    }
+    return vh_fail(VH_TIMED_OUT, "rank 0 has not started the job within %d s", SECONDS_FOR_RANK_0);
+}
+
+vh_status vh_series_restore(vh_series *series)
+{
+    vh_session *session = series->job->session;
+    if (!series->options->checkpoint || session->conflict == VH_REPLACE)
+        return VH_OK;
+    if (series->job->rank > 0)
+        return wait_for_rank_0(series);
+    int stored;
+    VH_TRY(vh_count_stored(session, &stored));
+    if (stored > 0)
+        return VH_OK;
+    g_autofree char *path = NULL;
+    uint64_t number;
+    vh_status status = vh_checkpoint_newest(series->options->checkpoint, &path, &number);
+    if (status != VH_OK)
+        return status == VH_NOT_FOUND ? VH_OK : status;
+    vh_restore_options options = {sizeof options, .scope = session->scope};
+    VH_TRY(vh_client_restore(session->client, path, &options, NULL));
+    session->binding = VH_UNBOUND;
+    vh_loop_notice(&series->options->loop, "restored %s", path);
+    return VH_OK;
+}
+
+static vh_status save(vh_series *series)
+{
+    const vh_train_options *options = series->options;
+    const vh_session *session = series->job->session;
+    vh_save_options how = {sizeof how, session->scope};
+    vh_checkpoint_report report = {0};
+    vh_status status;
+    int attempts = 0;
+    do
+        status = vh_client_save_numbered(
+            session->client, options->checkpoint, series->state->step,
+            options->checkpoint_keep ? options->checkpoint_keep : DEFAULT_KEEP, &how, &report);
+    while (vh_should_retry(status, &attempts));
+    if (status == VH_OK)
+        vh_loop_notice(&options->loop, "saved %s", report.path);
+    vh_checkpoint_report_clear(&report);
+    series->saved_step = series->state->step;
+    series->saved_at = vh_now();
+    return vh_context(status, "saving step %" PRIu64 ", which is safe in the store",
+                      series->state->step);
+}
+
+vh_status vh_series_follow(vh_series *series)
+{
+    const vh_train_options *options = series->options;
+    if (!options->checkpoint || series->job->rank > 0 ||
+        series->state->step == series->state->last_step)
+        return VH_OK;
+    double seconds = options->checkpoint_seconds;
+    if (seconds == 0 && options->checkpoint_steps == 0)
+        seconds = DEFAULT_SECONDS;
+    if ((options->checkpoint_steps == 0 || series->state->step % options->checkpoint_steps != 0) &&
+        (seconds == 0 || vh_now() - series->saved_at < seconds))
+        return VH_OK;
+    VH_TRY(vh_client_flush(series->job->session->client));
+    return save(series);
+}
+
+static vh_status wait_for_others(const vh_series *series)
+{
+    const vh_job *job = series->job;
+    g_autoptr(vh_variable) trained = NULL;
+    VH_TRY(vh_client_find(job->session->client, job->cell->name, &trained));
+    uint64_t version = 0;
+    for (double changed_at = vh_now(); vh_now() - changed_at < SECONDS_FOR_STRAGGLERS;) {
+        bool exists, is_finished;
+        VH_TRY(vh_job_look(job, series->state->last_step, &exists, &is_finished));
+        if (is_finished || !vh_loop_report(&series->options->loop, series->state))
+            return VH_OK;
+        vh_variable_state state;
+        VH_TRY(vh_variable_stat(trained, &state));
+        if (state.version != version)
+            changed_at = vh_now();
+        version = state.version;
+        g_usleep(4 * POLL_MICROSECONDS);
+    }
+    vh_loop_notice(&series->options->loop, "some ranks have stopped short; saving without them");
+    return VH_OK;
+}
+
+/* A run that had nothing left to do still saves, since its predecessor may have died saving. */
+vh_status vh_series_end(vh_series *series, bool is_complete)
+{
+    if (!series->options->checkpoint)
+        return VH_OK;
+    if (series->job->rank > 0)
+        return is_complete ? vh_job_finish(series->job, series->state->step) : VH_OK;
+    if (is_complete && series->job->workers > 1)
+        VH_TRY(wait_for_others(series));
+    return is_complete || series->saved_step != series->state->step ? save(series) : VH_OK;
+}

@@ -1,0 +1,171 @@
+/* The training loop. */
+#include <math.h>
+
+#include "common/clock.h"
+#include "common/options.h"
+#include "worker/kernels/op.h"
+#include "worker/runtime/train/series.h"
+
+#define MAX_WORKERS 65536
+#define MAX_BATCH ((int64_t)1 << 30)
+#define MAX_STEPS ((uint64_t)1 << 40)
+
+static vh_status read_number(const char *name, int lowest, int *out)
+{
+    const char *text = g_getenv(name);
+    gint64 number = lowest;
+    VH_CHECK(!text || g_ascii_string_to_signed(text, 10, lowest, MAX_WORKERS, &number, NULL),
+             "%s is '%s', not a number from %d to %d", name, text, lowest, MAX_WORKERS);
+    *out = (int)number;
+    return VH_OK;
+}
+
+static vh_status complete_options(vh_train_options *options)
+{
+    if (options->workers == 0) {
+        VH_TRY(read_number("VARHOLD_RANK", 0, &options->rank));
+        VH_TRY(read_number("VARHOLD_WORKERS", 1, &options->workers));
+    }
+    VH_CHECK(options->rank >= 0 && options->rank < options->workers &&
+                 options->workers <= MAX_WORKERS,
+             "there is no rank %d among %d workers", options->rank, options->workers);
+    VH_CHECK(options->loop.batch > 0 && options->loop.batch <= MAX_BATCH,
+             "the batch must be from 1 to %" PRId64, MAX_BATCH);
+    VH_CHECK((options->steps > 0) != (options->epochs > 0), "give either steps or epochs");
+    VH_CHECK(options->target_count > 0 || options->loop.signature, "give a target or a signature");
+    VH_REQUIRE((options->targets || !options->target_count) && options->checkpoint_seconds >= 0);
+    return VH_OK;
+}
+
+static vh_status find_last_step(const vh_train_options *options, int64_t rows, uint64_t *out)
+{
+    VH_CHECK(options->steps > 0 || rows > 0, "epochs need a feed with examples");
+    double steps = options->steps > 0 ? (double)options->steps
+                                      : ceil(options->epochs * (double)rows /
+                                             (double)(options->workers * options->loop.batch));
+    VH_CHECK(steps <= (double)MAX_STEPS, "a job can have at most %" PRIu64 " steps", MAX_STEPS);
+    *out = (uint64_t)steps;
+    return VH_OK;
+}
+
+/* Rank r takes the r-th part of the step's stretch of the shuffled stream. */
+static vh_status load_step(vh_batches *batches, const vh_train_options *options, uint64_t step)
+{
+    if (batches->rows == 0)
+        return VH_OK;
+    int64_t batch = options->loop.batch;
+    g_autoptr(vh_tensor) rows = NULL;
+    VH_TRY(vh_tensor_new(VH_INT64, VH_SHAPE(batch), &rows));
+    uint64_t first = ((step - 1) * options->workers + options->rank) * batch;
+    uint64_t seed = batches->query.session->runtime->seed;
+    int64_t *numbers = vh_tensor_data(rows);
+    for (int64_t i = 0; i < batch; i++)
+        numbers[i] = vh_shuffled_row(seed, batches->rows, first + i);
+    return vh_batches_load(batches, rows);
+}
+
+static vh_status make_step(vh_batches *batches, const vh_job *job, const vh_train_options *options,
+                           vh_loop_state *state)
+{
+    uint64_t number = state->step + 1;
+    VH_TRY(load_step(batches, options, number));
+    for (size_t i = 0; i < state->fetch_count; i++)
+        g_clear_pointer(&state->values[i], vh_tensor_free);
+    vh_step step = {
+        .number = (number - 1) * job->workers + job->rank + 1,
+        .flags = VH_NO_WAIT | VH_SHARE,
+        .progress = &(vh_progress){job->key, number},
+        .early_key = job->early_key,
+        .cancelled = job->session->cancelled,
+        .context = job->session->context,
+    };
+    VH_TRY(vh_context(vh_step_query_run(&batches->query, &step, state->values), "step %" PRIu64,
+                      number));
+    state->step = number;
+    state->examples += options->loop.batch;
+    return VH_OK;
+}
+
+/* Confirms the steps before a failure of the graph's own, and keeps that failure's message. */
+static vh_status give_up(vh_job *job, const vh_loop_state *state, vh_status status)
+{
+    if (status == VH_UNAVAILABLE || status == VH_CANCELLED || status == VH_FENCED)
+        return status;
+    g_autofree char *cause = g_strdup(vh_last_error());
+    VH_TRY(vh_context(vh_client_flush(job->session->client), "%s; then", cause));
+    if (state->step == 0 && job->workers == 1)
+        VH_TRY(vh_context(vh_job_forget(job), "%s; then", cause));
+    return vh_fail(status, "%s", cause);
+}
+
+static vh_status make_steps(vh_batches *batches, vh_series *series, vh_loop_state *state)
+{
+    const vh_train_options *options = series->options;
+    double start = series->saved_at = vh_now();
+    while (vh_loop_report(&options->loop, state) && state->step < state->last_step) {
+        vh_status status = make_step(batches, series->job, options, state);
+        if (status != VH_OK)
+            return give_up(series->job, state, status);
+        VH_TRY(vh_series_follow(series));
+        state->seconds = vh_now() - start;
+    }
+    VH_TRY(vh_client_flush(series->job->session->client));
+    state->seconds = vh_now() - start;
+    bool is_complete = state->step >= state->last_step;
+    VH_TRY(vh_series_end(series, is_complete));
+    return is_complete ? VH_OK
+                       : vh_fail(VH_CANCELLED,
+                                 "stopped after step %" PRIu64 "; the same command resumes there",
+                                 state->step);
+}
+
+static vh_status check_job(vh_batches *batches, const vh_train_options *options,
+                           uint64_t *last_step)
+{
+    vh_step_query *query = &batches->query;
+    for (size_t i = 0; i < options->target_count; i++)
+        VH_TRY(vh_step_query_target(query, options->targets[i]));
+    if (query->signature)
+        vh_step_query_run_signature(query);
+    VH_CHECK(query->targets->len > 0, "the signature has no outputs to run");
+    VH_TRY(vh_step_query_plan(query));
+    VH_TRY(find_last_step(options, batches->rows, last_step));
+    VH_TRY(load_step(batches, options, 1));
+    return vh_plan_check_feeds(query->plan, (const vh_tensor *const *)query->values->pdata);
+}
+
+static vh_status train(vh_session *session, const vh_train_options *options, vh_loop_state *state)
+{
+    g_auto(vh_batches) batches = {0};
+    g_auto(vh_job) job = {0};
+    vh_series series = {&job, options, state};
+    VH_CHECK(!session->read_only, "a session that only reads cannot train");
+    VH_TRY(vh_batches_open(&batches, session, &options->loop, state));
+    VH_TRY(check_job(&batches, options, &state->last_step));
+    VH_TRY(vh_job_init(&job, &batches, options));
+
+    VH_TRY(vh_series_restore(&series));
+    VH_TRY(vh_session_ready(session, &batches.query, false));
+    VH_TRY(vh_job_join(&job, &state->first_step));
+    state->step = series.saved_step = state->first_step;
+    if (state->step >= state->last_step)
+        vh_loop_notice(&options->loop, "already at step %" PRIu64 ", so there is nothing to resume",
+                       state->step);
+    else if (state->step > 0)
+        vh_loop_notice(&options->loop, "resuming after step %" PRIu64 " of %" PRIu64, state->step,
+                       state->last_step);
+    return make_steps(&batches, &series, state);
+}
+
+vh_status vh_session_train(vh_session *session, const vh_train_options *given, vh_loop_state *out)
+{
+    g_auto(vh_loop_state) unwanted = {0};
+    out = out ? out : &unwanted;
+    *out = (vh_loop_state){0};
+    VH_REQUIRE(session && given);
+    vh_train_options options;
+    VH_TRY(vh_options_read(given, &options, sizeof options));
+    VH_TRY(complete_options(&options));
+    VH_HOLD(session);
+    return train(session, &options, out);
+}
