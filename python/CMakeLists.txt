@@ -20,6 +20,7 @@ function(varhold_extension name folder)
 endfunction()
 
 varhold_extension(_store native varhold)
+varhold_extension(_graph native/graph python_store varhold-graph)
 
 # A wheel holds the libraries and the program too.
 if(SKBUILD)
