@@ -65,7 +65,7 @@ def draw_window(d: Draw, op: str) -> Window:
     size, strides = ([d.integer(1, 3) for _ in axes] for _ in range(2))
     if op.startswith("Depthwise"):
         strides[1] = strides[0]
-    if "Pool3D" in op:  # Past that, TensorFlow's SAME padding turns negative, against its manual.
+    if "3D" in op:  # Past that, TensorFlow's SAME padding turns negative, against its manual.
         strides = [min(stride, n + 1) for stride, n in zip(strides, size, strict=True)]
     dilations = [d.pick((1, 1, 2)) if op == "Conv2D" else 1 for _ in axes]
     reach = [(n - 1) * gap + 1 for n, gap in zip(size, dilations, strict=True)]
@@ -105,11 +105,7 @@ def in_either_layout(d: Draw, op: str, window: Window, inputs: Sequence[Array], 
     "DepthwiseConv2dNativeBackpropFilter",
 )
 def convolution(d: Draw, op: str) -> Any:
-    dtype, window, batch = (
-        summed(d, (*FLOATS, "int32")),
-        draw_window(d, op),
-        d.size(0, 3),
-    )
+    dtype, window, batch = (summed(d, (*FLOATS, "int32")), draw_window(d, op), d.size(0, 3))
     depthwise = op.startswith("Depthwise")
     batch = max(batch, int(depthwise))  # Else TensorFlow leaves the filter's gradient unset.
     groups = d.pick((1, 1, 2, 3)) if op == "Conv2D" and batch else 1
@@ -166,11 +162,7 @@ def batch_norm(d: Draw, op: str) -> Any:
     x, channels = d.array(dtype, shape), [shape[layout.index("C")]]
     scale, offset, mean = (d.array("float32", channels) for _ in range(3))
     variance = d.uniform("float32", channels, 0.1, 3)
-    settings = {
-        "epsilon": d.pick((1e-4, 0.1)),
-        "data_format": layout,
-        "is_training": d.chance(),
-    }
+    settings = {"epsilon": d.pick((1e-4, 0.1)), "data_format": layout, "is_training": d.chance()}
     if "Grad" in op:
         unused = [tf.zeros([])] if "V3" in op else []
         return d.call(op, d.array(dtype, shape), x, scale, mean, variance, *unused, **settings)
@@ -193,32 +185,20 @@ def response_norm(d: Draw, op: str) -> Any:
 
 @draws("LSTMBlockCell LSTMBlockCellGrad")
 def lstm(d: Draw, op: str) -> Any:
-    dtype, batch, features, cells = (
-        summed(d, FLOATS),
-        d.size(1),
-        d.size(1),
-        d.size(1, 20),
-    )
+    dtype, batch, features, cells = (summed(d, FLOATS), d.size(1), d.size(1), d.size(1, 20))
     state = [batch, cells]
     shapes = [[batch, features], state, state, [features + cells, 4 * cells]]
     shapes += [[cells]] * 3 + [[4 * cells]] + [state] * (8 if "Grad" in op else 0)
     inputs = [d.uniform(dtype, shape, -1, 1) for shape in shapes]
     if "Grad" in op:
         return d.call(op, *inputs, use_peephole=d.chance())
-    settings = {
-        "forget_bias": d.pick((0.0, 1.0)),
-        "cell_clip": d.pick((-1.0, 0.5, 3.0)),
-    }
+    settings = {"forget_bias": d.pick((0.0, 1.0)), "cell_clip": d.pick((-1.0, 0.5, 3.0))}
     return d.call(op, *inputs, use_peephole=d.chance(), **settings)
 
 
 @draws("ResizeBilinear ResizeBilinearGrad ResizeNearestNeighbor ResizeNearestNeighborGrad")
 def resize(d: Draw, op: str) -> Any:
-    dtype, shape, size = (
-        summed(d, REALS),
-        d.shape(4, 4, least=1),
-        [d.size(1, 9), d.size(1, 9)],
-    )
+    dtype, shape, size = (summed(d, REALS), d.shape(4, 4, least=1), [d.size(1, 9), d.size(1, 9)])
     mode = d.pick(({}, {"align_corners": True}, {"half_pixel_centers": True}))
     if op == "ResizeBilinearGrad":
         d.slack = 1e7 if dtype == "float64" else d.slack  # Its terms are float32.
