@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/graph/inspect_model.h"
 #include "varhold/file.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_checkpoint, vh_checkpoint_free)
 
-static const char *tensor_name, *other_path;
+static const char *tensor_name, *other_path, *tags;
+static cli_list plugins;
 static bool whole, verify, count_nans;
 
 typedef struct {
@@ -64,7 +66,7 @@ static void add_row(cli_table *table, const vh_checkpoint_entry *entry, const no
 }
 
 static void print_json_list(const vh_checkpoint *checkpoint, const nonfinite *counts,
-                            uint64_t bytes)
+                            uint64_t bytes, json_t *model)
 {
     json_t *tensors = json_array();
     for (size_t i = 0; i < vh_checkpoint_count(checkpoint); i++)
@@ -72,13 +74,14 @@ static void print_json_list(const vh_checkpoint *checkpoint, const nonfinite *co
     const char *text = vh_checkpoint_manifest(checkpoint);
     json_t *manifest = text ? json_loads(text, 0, NULL) : NULL;
     json_object_del(manifest, "records");
-    cli_print_json(json_pack("{so ss sI sb so so*}", "path",
-                             cli_json_text(vh_checkpoint_path(checkpoint)), "format",
-                             vh_checkpoint_format(checkpoint), "bytes", (json_int_t)bytes,
-                             "verified", verify, "tensors", tensors, "manifest", manifest));
+    cli_print_json(
+        json_pack("{so ss sI sb so so* sO*}", "path", cli_json_text(vh_checkpoint_path(checkpoint)),
+                  "format", vh_checkpoint_format(checkpoint), "bytes", (json_int_t)bytes,
+                  "verified", verify, "tensors", tensors, "manifest", manifest, "model", model));
 }
 
-static vh_status list(vh_checkpoint *checkpoint)
+/* `model` is the description of the model that the checkpoint belongs to, or NULL. */
+static vh_status list(vh_checkpoint *checkpoint, json_t *model)
 {
     size_t count = vh_checkpoint_count(checkpoint);
     g_autofree nonfinite *counts = g_new0(nonfinite, count);
@@ -92,8 +95,12 @@ static vh_status list(vh_checkpoint *checkpoint)
             VH_TRY(vh_checkpoint_stream(checkpoint, entry->name, count_piece, &counts[i]));
     }
     if (cli.json) {
-        print_json_list(checkpoint, counts, bytes);
+        print_json_list(checkpoint, counts, bytes, model);
         return VH_OK;
+    }
+    if (model) {
+        cli_print_model(model);
+        putchar('\n');
     }
     cli_table *table = cli_table_new(count_nans ? "NAME,TYPE,SHAPE,>SLICES,>SIZE,>NANS,>INFINITIES"
                                                 : "NAME,TYPE,SHAPE,>SLICES,>SIZE");
@@ -183,15 +190,28 @@ static vh_status inspect(const cli_list *arguments)
 {
     if (!!tensor_name + !!other_path + count_nans > 1)
         return vh_fail(VH_INVALID_ARGUMENT, "give only one of --tensor, --compare and --nans");
+    const char *path = arguments->items[0];
+    json_auto_t *model = NULL;
+    if (cli_is_model(path) && !tensor_name && !other_path) {
+        VH_TRY(cli_describe_model(path, plugins.items, tags, &model));
+        path = json_string_value(json_object_get(model, "checkpoint"));
+    }
+    if (!path) {
+        if (cli.json)
+            cli_print_json(json_pack("{sO}", "model", model));
+        else
+            cli_print_model(model);
+        return VH_OK;
+    }
     g_autoptr(vh_checkpoint) checkpoint = NULL;
-    VH_TRY(vh_checkpoint_open(arguments->items[0], &checkpoint));
+    VH_TRY(vh_checkpoint_open(path, &checkpoint));
     vh_meter meter = cli_meter("verifying");
     if (verify)
         VH_TRY(vh_checkpoint_verify(checkpoint, &meter));
     cli_progress_end();
     if (tensor_name)
         return print_tensor(checkpoint);
-    return other_path ? compare(checkpoint) : list(checkpoint);
+    return other_path ? compare(checkpoint) : list(checkpoint, model);
 }
 
 static const cli_option options[] = {
@@ -200,6 +220,8 @@ static const cli_option options[] = {
     {"verify", CLI_FLAG, &verify, NULL, "Read everything, and check the checksums"},
     {"nans", CLI_FLAG, &count_nans, NULL, "Count each tensor's NaNs and infinities"},
     {"compare", CLI_TEXT, &other_path, "OTHER", "Fail, saying how, unless OTHER has the same bits"},
+    {"plugin", CLI_LIST, &plugins, "LIB", "Count this library's ops as supported"},
+    {"tags", CLI_TEXT, &tags, "TAG,...", "Pick one of a SavedModel's graphs"},
     {0},
 };
 
@@ -208,8 +230,10 @@ const cli_command cli_inspect = {
     .usage = "PATH",
     .min_arguments = 1,
     .max_arguments = 1,
-    .details = "PATH is a checkpoint of any format, as for restore. No server is needed.",
-    .example = "varhold inspect out/model --verify --nans\n"
+    .details = "PATH is a checkpoint of any format, as for restore, or a model, whose signatures, "
+               "variables and unsupported ops come first. No server is needed.",
+    .example = "varhold inspect saved_model/\n"
+               "varhold inspect out/model --verify --nans\n"
                "varhold inspect out/model --compare model.safetensors",
     .options = {options},
 };
