@@ -37,7 +37,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(BASE REQUIRED IMPORTED_TARGET glib-2.0 jansson libprotobuf-c)
 pkg_check_modules(STORE REQUIRED IMPORTED_TARGET libzmq libsodium lmdb libisal libzip zlib snappy)
-pkg_check_modules(MATH REQUIRED IMPORTED_TARGET openblas sleef libsodium)
+pkg_check_modules(MATH REQUIRED IMPORTED_TARGET openblas sleef libsodium libpcre2-8)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(FARMHASH_LIBRARY farmhash REQUIRED)
 

@@ -120,7 +120,7 @@ static void copy_band(const vh_tensor *matrices, const vh_tensor *packed, const 
 static vh_status padded_output(vh_call *call, const vh_shape *shape, const vh_tensor *padding,
                                vh_tensor **out)
 {
-    VH_CHECK(!padding || vh_tensor_count(padding) == 1, "padding_value must be a scalar");
+    VH_CHECK(!padding || vh_rank(padding) == 0, "padding_value must be a scalar");
     return vh_filled_output(call, 0, shape, padding ? vh_tensor_data(padding) : NULL, out);
 }
 

@@ -146,8 +146,8 @@ static vh_status split_v(vh_call *call, G_GNUC_UNUSED void *state)
     int64_t rest = vh_dim(input, axis);
     for (int i = 0; i < count && rest >= 0; i++) {
         int64_t size = vh_index_at(sizes, i);
-        VH_CHECK(size >= 0 || (size == -1 && !unknown++),
-                 "size_splits may have one -1, and no other negative size");
+        VH_CHECK(size >= 0 || (size == -1 && count > 1 && !unknown++),
+                 "size_splits may have one -1 beside other sizes, and nothing else negative");
         rest -= MAX(size, 0);
     }
     VH_CHECK(rest == 0 || (rest > 0 && unknown), "size_splits do not add up to axis %d of %s", axis,

@@ -73,6 +73,7 @@ static vh_status reverse(vh_call *call, G_GNUC_UNUSED void *state)
     const vh_tensor *input = vh_call_input(call, 0), *dims = vh_call_input(call, 1);
     VH_CHECK(vh_rank(input) == 0 || vh_shape_equal(vh_tensor_shape(dims), VH_SHAPE(vh_rank(input))),
              "dims must have a flag for each dimension of %s", VH_SHAPE_TEXT(input));
+    VH_CHECK(vh_rank(input) == 0 || vh_dim(input, 0) > 0, "the first dimension is empty");
     return mirror(call, vh_tensor_data(dims));
 }
 

@@ -51,8 +51,7 @@ static vh_status scatter(vh_call *call, const void *policy, vh_tensor *target,
                          const vh_tensor *indices, const vh_tensor *updates)
 {
     VH_TRY(vh_expect_min_rank(target, "the result", 1));
-    VH_TRY(vh_expect_min_rank(indices, "indices", 1));
-    /* A vector of indices names rows. */
+    VH_TRY(vh_expect_min_rank(indices, "indices", vh_tensor_count(indices) ? 2 : 1));
     int batch_rank = MAX(vh_rank(indices) - 1, 1);
     int64_t depth = vh_rank(indices) > 1 ? vh_dim(indices, batch_rank) : 1;
     VH_CHECK(depth >= 1 && depth <= vh_rank(target) &&

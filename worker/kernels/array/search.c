@@ -250,6 +250,7 @@ static vh_status flag_nonzero(const vh_tensor *input, vh_tensor **out)
 static vh_status where(vh_call *call, G_GNUC_UNUSED void *state)
 {
     g_autoptr(vh_tensor) input = NULL;
+    VH_TRY(vh_expect_min_rank(vh_call_input(call, 0), "the condition", 1));
     VH_TRY(flag_nonzero(vh_call_input(call, 0), &input));
     const vh_shape *shape = vh_tensor_shape(input);
     const uint8_t *flags = vh_tensor_data(input);

@@ -277,16 +277,15 @@ static vh_status concat(vh_call *call, void *state)
     }
     VH_CHECK(pattern.rank != 0 && list->pattern.rank != 0,
              "scalars have no axis to be joined along");
-    int64_t common = MAX(pattern.rank > 0 ? pattern.dims[0] : -1,
-                         list->pattern.rank > 0 ? list->pattern.dims[0] : -1);
-    pattern.dims[0] = -1;
+    if (!lengths.data)
+        pattern.dims[0] = -1; /* The first version's attribute says nothing of lengths. */
     VH_TRY(vh_pattern_merge(&pattern, &list->pattern));
     if (pattern.rank > 0)
         VH_TRY(vh_shape_splice(&pattern, 0, 1, VH_SCALAR, &row));
     g_autoptr(vh_tensor) same = NULL;
-    if (common >= 0 && lengths.count == 0) {
+    if (pattern.rank > 0 && pattern.dims[0] >= 0) {
         VH_TRY(vh_tensor_new(VH_INT64, VH_SHAPE(list->elements->len), &same));
-        vh_fill(vh_tensor_data(same), &common, sizeof common, list->elements->len);
+        vh_fill(vh_tensor_data(same), pattern.dims, sizeof(int64_t), list->elements->len);
         VH_TRY(vh_read_indices(same, "lengths", &lengths));
     }
     return vh_joined_outputs(call, list->elements, &row, lengths);

@@ -118,7 +118,7 @@ static vh_status write_cross(const column *columns, int count, const crossing *h
 
 /* Later versions of the op have only the first. */
 typedef struct cross_state {
-    int64_t sparse_count, hashed, buckets, seed;
+    int64_t sparse_count, hashed, buckets, seed, internal_type;
 } cross_state;
 
 /* The last `options` inputs are no columns. */
@@ -155,7 +155,7 @@ static vh_status create_cross(const vh_node *node, void **state)
     bool first_version = vh_attr_is_declared(node, "hash_key");
     VH_TRY(vh_keep_ints(node,
                         (const char *const[]){"N", first_version ? "hashed_output" : NULL,
-                                              "num_buckets", "hash_key", NULL},
+                                              "num_buckets", "hash_key", "internal_type", NULL},
                         state));
     int64_t types, unused;
     VH_TRY(vh_attr_size(node, "sparse_types", &types, &unused));
@@ -168,6 +168,12 @@ static vh_status cross(vh_call *call, void *state)
     const cross_state *kept = state;
     VH_CHECK(vh_call_output_dtype(call, 1) == (kept->hashed ? VH_INT64 : VH_STRING),
              "out_type does not fit hashed_output");
+    for (int64_t i = kept->sparse_count; i < vh_call_input_count(call); i++) {
+        vh_dtype dtype = vh_tensor_dtype(vh_call_input(call, (int)i));
+        bool is_shape = i >= 2 * kept->sparse_count && i < 3 * kept->sparse_count;
+        VH_CHECK(is_shape || dtype == VH_STRING || dtype == kept->internal_type,
+                 "a column is %s, which is not the internal_type", vh_dtype_name(dtype));
+    }
     return cross_all(call, kept->sparse_count, 0,
                      &(crossing){{"_X_", 3}, kept->buckets, &kept->seed});
 }

@@ -148,16 +148,11 @@ static vh_status change_case(vh_call *call, void *state)
                               *(int *)state ? compose_unicode : compose_ascii, &how);
 }
 
-static bool continues_character(char byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
-
 static int64_t length_of(vh_string text, bool characters)
 {
     int64_t length = (int64_t)text.size;
     for (size_t i = 0; characters && i < text.size; i++)
-        length -= continues_character(text.data[i]);
+        length -= vh_continues_character(text.data[i]);
     return length;
 }
 
@@ -170,18 +165,6 @@ static vh_status length(vh_call *call, void *state)
     for (int64_t i = 0; i < vh_tensor_count(input); i++)
         values[i] = length_of(vh_strings(input)[i], *(int *)state);
     return vh_call_int_output(call, 0, vh_tensor_shape(input), values);
-}
-
-/* The byte that lies `count` units after byte `at`, or the end. */
-static size_t advance(vh_string text, size_t at, uint64_t count, bool characters)
-{
-    if (!characters)
-        return at + MIN(count, text.size - at);
-    for (; count > 0 && at < text.size; count--) {
-        while (++at < text.size && continues_character(text.data[at]))
-            ;
-    }
-    return at;
 }
 
 static vh_status substr(vh_call *call, void *state)
@@ -207,9 +190,10 @@ static vh_status substr(vh_call *call, void *state)
                 size = length_of(texts[i], characters);
         VH_CHECK(start >= -size && start <= size, "pos %" PRId64 " is outside '%.*s'", start,
                  VH_QUOTED(texts[i]));
-        size_t first = advance(texts[i], 0, start < 0 ? start + size : start, characters);
-        texts[i] = vh_substring(texts[i], first,
-                                advance(texts[i], first, vh_index_at(sizes, at), characters));
+        size_t first = vh_string_advance(texts[i], 0, start < 0 ? start + size : start, characters);
+        texts[i] =
+            vh_substring(texts[i], first,
+                         vh_string_advance(texts[i], first, vh_index_at(sizes, at), characters));
     }
     return VH_OK;
 }

@@ -208,7 +208,8 @@ static vh_status feature_outputs(batch *examples, size_t number)
     int index = (int)(2 * kept->sparse + number);
     VH_TRY(values_output(examples, number, index));
     return vh_call_int_output(examples->call, index + (int)kept->ragged,
-                              VH_SHAPE(examples->rows + 1), examples->splits);
+                              VH_SHAPE(examples->is_single ? 0 : examples->rows + 1),
+                              examples->splits);
 }
 
 static vh_status parse(vh_call *call, const example_state *kept)

@@ -86,7 +86,7 @@ static void append_nested(GString *text, const vh_tensor *tensor, int axis, int6
                           int64_t ends)
 {
     if (axis == vh_rank(tensor)) {
-        const char *quote = axis > 0 && vh_tensor_dtype(tensor) == VH_STRING ? "\"" : "";
+        const char *quote = vh_tensor_dtype(tensor) == VH_STRING ? "\"" : "";
         append_element(g_string_append(text, quote), tensor, row);
         g_string_append(text, quote);
         return;

@@ -1,5 +1,13 @@
-/* Regular expressions. TensorFlow's are RE2's; GLib's PCRE is set up to read them alike. */
+/* Regular expressions. TensorFlow's are RE2's; PCRE is set up to read them alike. */
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
 #include "worker/kernels/text/strings.h"
+
+enum {
+    FIRST_STACK_BYTES = 32 << 10,
+    MAX_STACK_BYTES = 64 << 20,
+};
 
 /* The row's `data`. */
 typedef struct regex_op {
@@ -9,7 +17,10 @@ typedef struct regex_op {
 typedef struct regex_state {
     const regex_op *op;
     GString *pattern, *rewrite; /* `pattern` is the one that `regex` was made from. */
-    GRegex *regex;
+    pcre2_code *regex;
+    pcre2_match_data *match;
+    pcre2_match_context *context;
+    pcre2_jit_stack *stack;
     bool global;
     const vh_string *texts; /* During a run. */
 } regex_state;
@@ -19,19 +30,18 @@ static void destroy_regex(void *state)
     regex_state *kept = state;
     g_string_free(kept->pattern, true);
     g_string_free(kept->rewrite, true);
-    g_clear_pointer(&kept->regex, g_regex_unref);
+    pcre2_code_free(kept->regex);
+    pcre2_match_data_free(kept->match);
+    pcre2_match_context_free(kept->context);
+    pcre2_jit_stack_free(kept->stack);
     g_free(kept);
 }
 
-/* Raw mode with (*UTF) reads UTF-8 but keeps \w, \d and \s to ASCII. */
-static vh_status compile(const char *pattern, GRegex **out)
+static vh_status refuse(vh_status status, const regex_state *kept, int error)
 {
-    g_autofree char *prefixed = g_strconcat("(*UTF)", pattern, NULL);
-    g_autoptr(GError) error = NULL;
-    *out =
-        g_regex_new(prefixed, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY | G_REGEX_NEWLINE_LF, 0, &error);
-    VH_CHECK(*out, "%s", error->message);
-    return VH_OK;
+    PCRE2_UCHAR cause[200];
+    pcre2_get_error_message(error, cause, sizeof cause);
+    return vh_fail(status, "the regular expression '%.200s': %s", kept->pattern->str, cause);
 }
 
 static vh_status set_pattern(regex_state *kept, vh_string pattern)
@@ -39,22 +49,32 @@ static vh_status set_pattern(regex_state *kept, vh_string pattern)
     if (kept->regex &&
         vh_string_equal(pattern, (vh_string){kept->pattern->str, kept->pattern->len}))
         return VH_OK;
-    g_clear_pointer(&kept->regex, g_regex_unref);
     vh_append(g_string_truncate(kept->pattern, 0), pattern);
-    VH_CHECK(g_utf8_validate_len(kept->pattern->str, kept->pattern->len, NULL),
-             "the pattern is not UTF-8 text");
-    VH_TRY(compile(kept->pattern->str, &kept->regex));
-    if (kept->op->replaces)
-        return VH_OK;
-    g_clear_pointer(&kept->regex, g_regex_unref);
-    g_autofree char *whole = g_strdup_printf("\\A(?:%s\\E)\\z", kept->pattern->str);
-    return compile(whole, &kept->regex);
+    /* As in RE2, \w and its like are ASCII, and bytes that are not UTF-8 match nothing. */
+    uint32_t options = PCRE2_MATCH_INVALID_UTF | PCRE2_NEVER_UCP | PCRE2_DOLLAR_ENDONLY |
+                       (kept->op->replaces ? 0 : PCRE2_ANCHORED | PCRE2_ENDANCHORED);
+    int error;
+    size_t place;
+    pcre2_code_free(kept->regex);
+    kept->regex = pcre2_compile((PCRE2_SPTR)kept->pattern->str, kept->pattern->len, options, &error,
+                                &place, NULL);
+    if (!kept->regex)
+        return refuse(VH_INVALID_ARGUMENT, kept, error);
+    pcre2_jit_compile(kept->regex, PCRE2_JIT_COMPLETE);
+    return VH_OK;
 }
 
 static vh_status create_regex(const vh_node *node, void **state)
 {
     regex_state *kept = *state = g_new(regex_state, 1);
     *kept = (regex_state){vh_node_op(node)->data, g_string_new(NULL), g_string_new(NULL)};
+    /* A rewrite can name only the groups 0 to 9. */
+    kept->match = pcre2_match_data_create(10, NULL);
+    kept->context = pcre2_match_context_create(NULL);
+    if (!kept->match || !kept->context)
+        return vh_fail(VH_NO_MEMORY, "there is no memory for a regular expression");
+    kept->stack = pcre2_jit_stack_create(FIRST_STACK_BYTES, MAX_STACK_BYTES, NULL);
+    pcre2_jit_stack_assign(kept->context, NULL, kept->stack);
     vh_string text;
     if (kept->op->replaces)
         VH_TRY(vh_attr_boolean(node, "replace_global", &kept->global));
@@ -68,26 +88,9 @@ static vh_status create_regex(const vh_node *node, void **state)
     return set_pattern(kept, text);
 }
 
-/* PCRE does not check its subject. GLib's check stops at a NUL, which is valid here. */
-static bool is_utf8(vh_string text)
-{
-    const char *next = text.data, *stop;
-    for (size_t left = text.size; left > 0 && !g_utf8_validate_len(next, left, &stop);) {
-        if (*stop)
-            return false;
-        left -= stop + 1 - next;
-        next = stop + 1;
-    }
-    return true;
-}
-
 static vh_status begin_run(const vh_call *call, regex_state *kept)
 {
-    const vh_tensor *input = vh_call_input(call, 0);
-    kept->texts = vh_strings(input);
-    for (int64_t i = 0; i < vh_tensor_count(input); i++)
-        VH_CHECK(kept->texts[i].size < INT_MAX && is_utf8(kept->texts[i]),
-                 "string %" PRId64 " is not UTF-8 text under 2 GiB", i);
+    kept->texts = vh_strings(vh_call_input(call, 0));
     if (kept->op->is_static)
         return VH_OK;
     vh_string text;
@@ -99,14 +102,12 @@ static vh_status begin_run(const vh_call *call, regex_state *kept)
     return set_pattern(kept, text);
 }
 
-static vh_status search(const regex_state *kept, vh_string text, int from, GMatchInfo **out)
+static vh_status search(const regex_state *kept, vh_string text, size_t from, bool *found)
 {
-    g_autoptr(GError) error = NULL;
-    g_regex_match_full(kept->regex, text.size ? text.data : "", (gssize)text.size, from, 0, out,
-                       &error);
-    if (error)
-        return vh_fail(VH_LIMIT, "%s", error->message);
-    return VH_OK;
+    int result = pcre2_match(kept->regex, (PCRE2_SPTR)(text.size ? text.data : ""), text.size, from,
+                             0, kept->match, kept->context);
+    *found = result >= 0;
+    return *found || result == PCRE2_ERROR_NOMATCH ? VH_OK : refuse(VH_LIMIT, kept, result);
 }
 
 static vh_status full_match(vh_call *call, void *state)
@@ -115,30 +116,29 @@ static vh_status full_match(vh_call *call, void *state)
     vh_tensor *output;
     VH_TRY(begin_run(call, kept));
     VH_TRY(vh_call_new_output(call, 0, vh_tensor_shape(vh_call_input(call, 0)), &output));
-    for (int64_t i = 0; i < vh_tensor_count(output); i++) {
-        g_autoptr(GMatchInfo) match = NULL;
-        VH_TRY(search(kept, kept->texts[i], 0, &match));
-        ((bool *)vh_tensor_data(output))[i] = g_match_info_matches(match);
-    }
+    for (int64_t i = 0; i < vh_tensor_count(output); i++)
+        VH_TRY(search(kept, kept->texts[i], 0, (bool *)vh_tensor_data(output) + i));
     return VH_OK;
 }
 
-static vh_status append_rewrite(const regex_state *kept, vh_string source, const GMatchInfo *match,
-                                GString *text)
+static vh_status append_rewrite(const regex_state *kept, vh_string source, GString *text)
 {
     const char *rewrite = kept->rewrite->str;
+    const size_t *bounds = pcre2_get_ovector_pointer(kept->match);
+    uint32_t groups = 0;
+    pcre2_pattern_info(kept->regex, PCRE2_INFO_CAPTURECOUNT, &groups);
     for (size_t i = 0; i < kept->rewrite->len; i++) {
         if (rewrite[i] != '\\' || rewrite[++i] == '\\') {
             g_string_append_c(text, rewrite[i]);
             continue;
         }
-        int group = g_ascii_digit_value(rewrite[i]), first = -1, end = -1;
+        uint32_t group = g_ascii_digit_value(rewrite[i]);
         VH_CHECK(
-            group >= 0 && group <= g_regex_get_capture_count(kept->regex),
+            group <= groups,
             "a backslash in the rewrite '%s' is before neither a backslash nor a group's number",
             rewrite);
-        if (g_match_info_fetch_pos(match, group, &first, &end) && first >= 0 && first <= end)
-            vh_append(text, vh_substring(source, first, end));
+        if (bounds[2 * group] < bounds[2 * group + 1])
+            vh_append(text, vh_substring(source, bounds[2 * group], bounds[2 * group + 1]));
     }
     return VH_OK;
 }
@@ -146,24 +146,24 @@ static vh_status append_rewrite(const regex_state *kept, vh_string source, const
 static vh_status compose_replaced(const void *context, int64_t index, GString *text)
 {
     const regex_state *kept = context;
+    const size_t *bounds = pcre2_get_ovector_pointer(kept->match);
     vh_string source = kept->texts[index];
-    int copied = 0, from = 0, last_end = -1, first, end;
-    while (kept->global || last_end < 0) {
-        g_autoptr(GMatchInfo) match = NULL;
-        VH_TRY(search(kept, source, from, &match));
-        if (!g_match_info_matches(match) || !g_match_info_fetch_pos(match, 0, &first, &end))
+    size_t copied = 0, from = 0;
+    for (bool replaced = false, found; from <= source.size && (kept->global || !replaced);) {
+        VH_TRY(search(kept, source, from, &found));
+        if (!found)
             break;
+        VH_CHECK(bounds[0] >= from && bounds[0] <= bounds[1],
+                 "the pattern moves its match's start");
         /* An empty match does not count where the last match ended. */
-        if (end == last_end) {
-            if ((size_t)from == source.size)
-                break;
-            from += g_utf8_skip[(uint8_t)source.data[from]];
+        if (replaced && bounds[1] == copied) {
+            from = vh_string_advance(source, from, 1, true) + (from == source.size);
             continue;
         }
-        VH_CHECK(first >= copied && first <= end, "the pattern moves the start of its match");
-        vh_append(text, vh_substring(source, copied, first));
-        VH_TRY(append_rewrite(kept, source, match, text));
-        copied = from = last_end = end;
+        vh_append(text, vh_substring(source, copied, bounds[0]));
+        VH_TRY(append_rewrite(kept, source, text));
+        copied = from = bounds[1];
+        replaced = true;
     }
     vh_append(text, vh_substring(source, copied, source.size));
     return VH_OK;

@@ -13,6 +13,17 @@ vh_string vh_string_strip(vh_string text)
     return vh_substring(text, first, end);
 }
 
+size_t vh_string_advance(vh_string text, size_t at, uint64_t count, bool characters)
+{
+    if (!characters)
+        return at + MIN(count, text.size - at);
+    for (; count > 0 && at < text.size; count--) {
+        while (++at < text.size && vh_continues_character(text.data[at]))
+            ;
+    }
+    return at;
+}
+
 guint vh_string_key_hash(const void *key)
 {
     const vh_string *text = key;

@@ -37,6 +37,14 @@ static inline bool vh_is_space(char c)
     return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+static inline bool vh_continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/** The byte that lies `count` bytes or UTF-8 characters after byte `at`, or the end. */
+size_t vh_string_advance(vh_string text, size_t at, uint64_t count, bool characters);
+
 /** For GHashTables whose keys point to a vh_string. */
 guint vh_string_key_hash(const void *key);
 gboolean vh_string_key_equal(const void *a, const void *b);

@@ -33,6 +33,8 @@ static void a_scatter_combines_repeated_indices_in_order(void **state)
     assert_op("TensorScatterMax", "",
               TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [[0]]", "int32 [[2,2,2]]"),
               TEXTS("int32 [[2,2,3],[4,5,6]]"));
+    assert_op_fails("TensorScatterUpdate", "", TEXTS("int8 [1]", "int32 [0]", "int8 [2]"),
+                    "rank 2 or more");
     assert_op_fails("TensorScatterSub", "",
                     TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [[0,3]]", "int32 [1]"), "is outside");
     assert_op_fails("TensorScatterAdd", "",
@@ -73,6 +75,7 @@ static void searches_give_places(void **state)
     (void)state;
     assert_op("Where", "", TEXTS("bool [[false,true],[true,false]]"), TEXTS("int64 [[0,1],[1,0]]"));
     assert_op("Where", "", TEXTS("float16 [-0.0,'nan',2]"), TEXTS("int64 [[1],[2]]"));
+    assert_op_fails("Where", "", TEXTS("bool true"), "rank 1 or more");
     assert_op("LowerBound", "", TEXTS("float32 [[1,2,2]]", "float32 [[2,9]]"),
               TEXTS("int32 [[1,3]]"));
     assert_op("UpperBound", "", TEXTS("float32 [[1,2,2]]", "float32 [[2,0]]"),

@@ -65,6 +65,8 @@ static void tensors_join_and_split_along_any_axis(void **state)
     assert_op("SplitV", "'num_split':2",
               TEXTS("int32 [[1,2,3],[4,5,6]]", "int64 [-1,1]", "int32 1"),
               TEXTS("int32 [[1,2],[4,5]]", "int32 [[3],[6]]"));
+    assert_op_fails("SplitV", "'num_split':1", TEXTS("int8 [1]", "int64 [-1]", "int32 0"),
+                    "beside other sizes");
     assert_op_fails("SplitV", "'num_split':2",
                     TEXTS("int32 [[1,2,3],[4,5,6]]", "int64 [1,1]", "int32 1"), "do not add up");
 }
@@ -78,6 +80,7 @@ static void axes_are_permuted_repeated_and_mirrored(void **state)
     assert_op("InvertPermutation", "", TEXTS("int32 [2,0,1]"), TEXTS("int32 [1,2,0]"));
     assert_op("Tile", "", TEXTS("int8 [[1],[2]]", "int32 [2,2]"),
               TEXTS("int8 [[1,1],[2,2],[1,1],[2,2]]"));
+    assert_op_fails("Reverse", "", TEXTS("int8 []", "bool [true]"), "is empty");
     assert_op("ReverseV2", "", TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [-1]"),
               TEXTS("int32 [[3,2,1],[6,5,4]]"));
     assert_op("ReverseSequence", "'seq_dim':1", TEXTS("int32 [[1,2,3],[4,5,6]]", "int64 [2,0]"),
@@ -139,6 +142,9 @@ static void diagonals_are_read_and_written(void **state)
               TEXTS("int32 [[9,3],[2,6],[1,5],[4,9]]"));
     assert_op("MatrixDiagV3", "", TEXTS("int32 [1]", "int32 1", "int32 -1", "int32 -1", "int32 9"),
               TEXTS("int32 [[9,1],[9,9]]"));
+    assert_op_fails("MatrixDiagV2", "",
+                    TEXTS("int8 [1]", "int32 0", "int32 -1", "int32 -1", "int8 [0]"),
+                    "must be a scalar");
     assert_op("MatrixSetDiag", "", TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [8,9]"),
               TEXTS("int32 [[8,2,3],[4,9,6]]"));
 }

@@ -46,6 +46,14 @@ static void entries_are_reshaped_sorted_sliced_and_joined(void **state)
 static void a_cross_pairs_every_value_of_one_example(void **state)
 {
     (void)state;
+    assert_op_fails("SparseCross",
+                    "'N':1, 'sparse_types':['int64'], 'hashed_output':false, 'num_buckets':0, "
+                    "'hash_key':0, 'out_type':'string', 'internal_type':'string'",
+                    TEXTS("int64 [[0,0]]", "int64 [1]", "int64 [1,1]"), "internal_type");
+    assert_op_fails("SparseCross",
+                    "'N':0, 'sparse_types':[], 'hashed_output':false, 'num_buckets':0, "
+                    "'hash_key':0, 'out_type':'string', 'internal_type':'string'",
+                    TEXTS("int64 [[1]]"), "internal_type");
     assert_op("SparseCrossV2", "'N':1, 'sparse_types':['string']",
               TEXTS("int64 [[1,0],[1,1]]", "string ['a','b']", "int64 [2,2]", "int64 [[1],[2]]",
                     "string '+'"),

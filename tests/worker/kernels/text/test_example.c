@@ -51,6 +51,25 @@ static void features_become_sparse_dense_and_ragged(void **state)
     assert_tensor_is(outputs[0], "int64 [[1,300],[7,0]]");
 }
 
+static void a_single_example_has_no_batch_axis_and_no_row_splits(void **state)
+{
+    (void)state;
+    g_autoptr(op_bench) bench = op_bench_new();
+    g_autoptr(vh_tensor) serialized =
+        tensor_of(VH_STRING, VH_SCALAR, &(vh_string){full, sizeof full - 1});
+    vh_tensor *none = bench_tensor(bench, "string []");
+    vh_tensor **outputs =
+        bench_run(bench, "ParseExampleV2",
+                  "'num_sparse':1, 'sparse_types':['int64'], 'dense_shapes':[], "
+                  "'ragged_value_types':['float32'], 'ragged_split_types':['int64']",
+                  TENSORS(serialized, none, bench_tensor(bench, "string ['n']"), none,
+                          bench_tensor(bench, "string ['f']")));
+    assert_tensor_is(outputs[0], "int64 [[0],[1]]");
+    assert_tensor_is(outputs[2], "int64 [2]");
+    assert_tensor_is(outputs[3], "float32 [1.5]");
+    assert_tensor_is(outputs[4], "int64 []");
+}
+
 static void a_feature_that_does_not_fit_is_named_with_its_example(void **state)
 {
     (void)state;
@@ -82,6 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(features_become_sparse_dense_and_ragged),
+        cmocka_unit_test(a_single_example_has_no_batch_axis_and_no_row_splits),
         cmocka_unit_test(a_feature_that_does_not_fit_is_named_with_its_example),
         cmocka_unit_test(a_truncated_example_is_an_error),
     };

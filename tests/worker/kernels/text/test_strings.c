@@ -95,6 +95,8 @@ static void regular_expressions_match_as_re2_does(void **state)
     assert_op("RegexReplace", "'replace_global':false",
               TEXTS("string 'é ab cd'", "string '(\\\\w)\\\\w'", "string '\\\\1'"),
               TEXTS("string 'é a cd'"));
+    assert_op("StaticRegexFullMatch", "'pattern':'\\\\w+'", TEXTS("string ['a','é']"),
+              TEXTS("bool [true,false]"));
     assert_op_fails("RegexFullMatch", "", TEXTS("string 'a'", "string '('"), "regular expression");
 }
 
@@ -107,6 +109,7 @@ static void a_failed_assertion_shows_its_data(void **state)
                     "assertion failed: [x < y] [0.1 2...]");
     assert_op("StringFormat", "'template':'<%s>', 'summarize':1", TEXTS("int32 [[1,2,3],[4,5,6]]"),
               TEXTS("string '<[[1 ... 3]\\n [4 ... 6]]>'"));
+    assert_op("StringFormat", "", TEXTS("string 'a'"), TEXTS("string '\\u0022a\\u0022'"));
     assert_op_fails("PrintV2", "'output_stream':'file://log'", TEXTS("string 'a'"), "not one of");
 }
 
