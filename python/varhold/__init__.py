@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from varhold.graph import Graph as Graph
     from varhold.graph import TensorShape as TensorShape
     from varhold.session import Session as Session
+    from varhold.session import describe as describe
+    from varhold.session import ops as ops
 
 __version__ = VERSION
 __all__ = [
@@ -86,7 +88,14 @@ __all__ = [
 ]
 
 # These load BLAS, or Keras, so they wait for their first use.
-_MODULE_OF = {"Function": "graph", "Graph": "graph", "TensorShape": "graph", "Session": "session"}
+_MODULE_OF = {
+    "Function": "graph",
+    "Graph": "graph",
+    "TensorShape": "graph",
+    "Session": "session",
+    "describe": "session",
+    "ops": "session",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@ from typing import Any, TypeAlias
 from varhold._arrays import Packed, Shape
 from varhold._resource import Path
 from varhold._store import Handle
+from varhold.checkpoint import Progress
 
 _Feeds: TypeAlias = list[tuple[str, Packed]]
 _Ports: TypeAlias = list[tuple[str, str, int, Shape | None]]
@@ -58,3 +59,8 @@ def train(
     /,
 ) -> tuple[Any, ...]: ...
 def evaluate(session: Handle, loop: tuple[Any, ...], /) -> tuple[Any, ...]: ...
+
+# model.c
+def describe(path: Path, plugins: list[bytes], tags: str | None, /) -> str: ...
+def list_ops() -> str: ...
+def export(session: Handle, out: Path, progress: Progress | None, /) -> None: ...

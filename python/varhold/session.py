@@ -12,6 +12,7 @@ import numpy as np
 from varhold import _graph, _store
 from varhold._arrays import Array, DType, Packed, Shape, dtype_of, pack, unpack
 from varhold._resource import Path, Resource, listed
+from varhold.checkpoint import Progress
 from varhold.errors import InvalidArgumentError
 from varhold.graph import Graph
 
@@ -67,6 +68,23 @@ def _setting(name: str, value: Any) -> str:
     return f"{name}={json.dumps(value, default=plain)}"
 
 
+def _loading(plugins: Path | Iterable[Path], tags: Names | None) -> tuple[list[bytes], str | None]:
+    paths = [os.fsencode(path) for path in listed(plugins, (str, os.PathLike))]
+    return paths, None if tags is None else ",".join(listed(tags))
+
+
+def describe(
+    model: Path, *, plugins: Path | Iterable[Path] = (), tags: Names | None = None
+) -> dict[str, Any]:
+    """A model's signatures, variables and unsupported ops, with no store and no run."""
+    return dict(json.loads(_graph.describe(model, *_loading(plugins, tags))))
+
+
+def ops() -> list[str]:
+    """The names of the built-in ops."""
+    return list(json.loads(_graph.list_ops()))
+
+
 class Session(Resource):
     """A loaded model, from Client.session(). Threads may share one; their calls take turns."""
 
@@ -96,8 +114,7 @@ class Session(Resource):
             keep,
             replace,
             [_setting(name, value) for name, value in (settings or {}).items()],
-            [os.fsencode(path) for path in listed(plugins, (str, os.PathLike))],
-            None if tags is None else ",".join(listed(tags)),
+            *_loading(plugins, tags),
             seed,
             read_only,
         )
@@ -192,6 +209,10 @@ class Session(Resource):
         """Runs over every example once, and writes nothing. A scalar fetch gives its mean."""
         loop = self._loop(feeds, signature, fetches, batch, progress, None)
         return _loop_state(*_graph.evaluate(self._handle, loop)).values
+
+    def export(self, out: Path, *, progress: Progress | None = None) -> None:
+        """Writes the model with the store's values, for TensorFlow to load like the original."""
+        _graph.export(self._handle, out, progress)
 
     def _loop(
         self,

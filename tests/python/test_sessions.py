@@ -74,3 +74,10 @@ def test_closing_a_client_closes_its_sessions(client, graph):
     client.close()
     with pytest.raises(varhold.Error, match="client is closed"):
         session.run("w")
+
+
+def test_a_model_is_described_with_no_store(graph, tmp_path):
+    graph.node("odd", "NoSuchOp", "x")
+    graph.save(tmp_path / "graph.pb")
+    assert "NoSuchOp" in str(varhold.describe(tmp_path / "graph.pb"))
+    assert "MatMul" in varhold.ops()

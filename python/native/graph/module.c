@@ -7,7 +7,7 @@ PyMODINIT_FUNC PyInit__graph(void)
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "varhold._graph", .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
     if (module && (vh_py_add_builder(module) < 0 || vh_py_add_sessions(module) < 0 ||
-                   vh_py_add_loops(module) < 0))
+                   vh_py_add_loops(module) < 0 || vh_py_add_models(module) < 0))
         Py_CLEAR(module);
     return module;
 }
