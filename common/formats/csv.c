@@ -14,8 +14,19 @@ typedef struct table_reader {
     int64_t rows;
     vh_array_builder *builder;
     GString *number;
-    bool has_decimal_comma, has_decimal_point;
+    bool has_comma, has_point;
+    bool has_sure_point; /* One that cannot be a thousands mark. */
 } table_reader;
+
+/* Whether the text is like "1.234", which is also a thousand and more. */
+static bool may_mark_thousands(const char *text)
+{
+    static const char digits[] = "0123456789";
+    text += *text == '-';
+    size_t whole = strspn(text, digits);
+    return *text != '0' && whole >= 1 && whole <= 3 && text[whole] == '.' &&
+           strlen(text + whole + 1) == 3 && strspn(text + whole + 1, digits) == 3;
+}
 
 /* Where semicolons part the cells, commas are decimal marks. */
 static vh_status spell_plainly(table_reader *reader, vh_string cell)
@@ -26,11 +37,12 @@ static vh_status spell_plainly(table_reader *reader, vh_string cell)
         g_string_truncate(number, strlen(g_strstrip(number->str)));
     if (reader->table->delimiter != ';')
         return VH_OK;
-    reader->has_decimal_point |= strchr(number->str, '.') != NULL;
-    reader->has_decimal_comma |= strchr(number->str, ',') != NULL;
+    reader->has_point |= strchr(number->str, '.') != NULL;
+    reader->has_sure_point |= strchr(number->str, '.') && !may_mark_thousands(number->str);
+    reader->has_comma |= strchr(number->str, ',') != NULL;
     g_strdelimit(number->str, ",", '.');
-    if (!reader->has_decimal_comma || !reader->has_decimal_point ||
-        reader->builder->dtype == VH_NO_DTYPE || reader->builder->dtype == VH_STRING)
+    if (!reader->has_comma || !reader->has_point || reader->builder->dtype == VH_NO_DTYPE ||
+        reader->builder->dtype == VH_STRING)
         return VH_OK;
     return vh_fail(VH_INVALID_ARGUMENT,
                    "'%.60s': the numbers use both ',' and '.'; save them without thousands marks",
@@ -83,6 +95,10 @@ static vh_status read_rows(const vh_span *bytes, table_reader reader, int64_t *r
     reader.number = number;
     VH_TRY(vh_csv_each_row(bytes, reader.table->delimiter, SIZE_MAX, take_row, &reader));
     *rows = reader.rows;
+    if (reader.has_point && !reader.has_sure_point && reader.builder->dtype != VH_STRING)
+        return vh_fail(VH_INVALID_ARGUMENT,
+                       "between semicolons, numbers like 1.234 may have a decimal or a thousands "
+                       "mark; save it with commas between the cells");
     return VH_OK;
 }
 

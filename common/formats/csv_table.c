@@ -100,7 +100,7 @@ static bool is_header(const GArray *sample, size_t index, const vh_wish *wish)
     bool has_numbers = false;
     for (size_t i = index + 1; i < sample->len; i++)
         has_numbers |= row_at(sample, i)->numbers > 0;
-    return has_numbers || wish->is_feed;
+    return has_numbers || wish->is_feed || (wish->dtype && row->words > 1);
 }
 
 /* Titles have one cell of text, above a header of several. Gives the first row that is none. */

@@ -201,7 +201,7 @@ static const char *scan_float(vh_dtype dtype, const char *text, uint64_t *bits)
 
 static const char *scan_complex(vh_dtype part, const char *text, uint64_t bits[2])
 {
-    bool bracketed = *text == '(';
+    bool bracketed = *text == '(' && strchr(text, 'j'); /* To accountants, "(3)" is -3. */
     const char *end = scan_float(part, text + bracketed, &bits[0]);
     if (end && (*end == '+' || *end == '-')) {
         end = scan_float(part, end, &bits[1]);

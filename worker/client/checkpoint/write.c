@@ -204,6 +204,8 @@ static vh_status write_parts(vh_writer *writer, vh_client *client, const vh_writ
     VH_TRY(vh_staging_open(writer->path, &writer->staging));
     VH_TRY(stage(writer, client, &options->meter, bytes));
     VH_TRY(vh_writer_publish(writer));
+    /* The prefix may be the state file's own name, and so share its staging folder. */
+    g_clear_pointer(&writer->staging, vh_staging_free);
     if (writer->format == &vh_bundle_writer && !options->no_state_file)
         return vh_state_file_update(writer->path);
     return VH_OK;

@@ -1,0 +1,70 @@
+"""Checkpoints: saving and restoring, all synced, beside TensorFlow's server and the bare disk."""
+
+import os
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks.frame import REFERENCE, VARHOLD, Bench, Figures, Word, json_lines, print_table
+
+CASES = Path(__file__).with_name("_checkpoint_cases.py")
+SIZES = {"200 MiB": 200, "2 GiB": 2048}
+BLOCK = 4 << 20
+
+
+def timed(*words: Word) -> tuple[float, float]:
+    """A command's seconds, and its largest memory in MiB."""
+    began = time.perf_counter()
+    with subprocess.Popen([str(word) for word in words], stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{words} failed")
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def varhold(bench: Bench, mebibytes: int) -> Figures:
+    with bench.folder() as folder:
+        with bench.servers(2) as cluster:
+            json_lines(bench.python, CASES, "fill", cluster, mebibytes)
+            save, memory = timed(VARHOLD, "save", folder / "c", "--cluster", cluster)
+            (waits,) = json_lines(bench.python, CASES, "waits", cluster, VARHOLD, folder / "busy")
+        with bench.servers(2) as cluster:
+            restore, more = timed(VARHOLD, "restore", folder / "c", "--cluster", cluster)
+    return {"save": save, "restore": restore, "memory": max(memory, more), **waits}
+
+
+def tensorflow(bench: Bench, mebibytes: int) -> Figures:
+    with bench.folder() as folder:
+        result: Figures
+        (result,) = json_lines(bench.python, CASES, "tensorflow", REFERENCE, folder, mebibytes)
+        return result
+
+
+def disk(bench: Bench, mebibytes: int) -> Figures:
+    """A plain write and sync, which bounds a restore too: the servers store what they get."""
+    block = os.urandom(BLOCK)
+    with bench.folder() as folder, open(folder / "plain", "wb", buffering=0) as file:
+        began = time.perf_counter()
+        for _ in range((mebibytes << 20) // BLOCK):
+            file.write(block)
+        os.fsync(file.fileno())
+        return dict.fromkeys(("save", "restore"), time.perf_counter() - began)
+
+
+def run(bench: Bench) -> None:
+    rates, costs = [], []
+    for name, size in SIZES.items():
+        if not bench.wants(f"checkpoint {name}"):
+            continue
+        sides = {side.__name__: partial(side, bench, size) for side in (varhold, tensorflow, disk)}
+        ours, theirs, bare = bench.medians(sides).values()
+        for verb in ("save", "restore"):
+            speeds = [f"{size / side[verb]:,.0f}" for side in (ours, theirs, bare)]
+            ratios = [f"{theirs[verb] / ours[verb]:.2f}x", f"{bare[verb] / ours[verb]:.0%}"]
+            rates.append([f"{verb} {name}", *speeds, *ratios])
+        waits = [f"{ours[key] * 1000:.1f}" for key in ("longest wait", "longest wait at rest")]
+        costs.append([name, f"{ours['memory']:.0f}", *waits])
+    titles = ["Checkpoint, 2 servers", "varhold, MiB/s", "TensorFlow", "Disk", "Ratio", "Of disk"]
+    print_table(titles, rates)
+    print_table(["Checkpoint", "Client, MiB", "Slowest update in a save, ms", "At rest"], costs)
