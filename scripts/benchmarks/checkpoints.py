@@ -36,9 +36,8 @@ def varhold(bench: Bench, mebibytes: int) -> Figures:
 
 def tensorflow(bench: Bench, mebibytes: int) -> Figures:
     with bench.folder() as folder:
-        result: Figures
         (result,) = json_lines(bench.python, CASES, "tensorflow", REFERENCE, folder, mebibytes)
-        return result
+        return dict(result)
 
 
 def disk(bench: Bench, mebibytes: int) -> Figures:

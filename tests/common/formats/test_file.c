@@ -150,6 +150,7 @@ static void csv_that_could_be_misread_names_the_cause(void **state)
         assert_fails(vh_file_load("t.csv", i == 6 ? VH_INT8 : 0, &(vh_tensor *){0}),
                      VH_INVALID_ARGUMENT, cases[i][1]);
     }
+    given_file("t.csv", "a,b\n1,2\n");
     assert_fails(vh_file_load("t.csv:c", 0, &(vh_tensor *){0}), VH_NOT_FOUND, "only: a, b");
 }
 
