@@ -42,3 +42,6 @@ def test_steps_in_varhold_are_the_steps_of_keras_and_load_into_a_fresh_copy(clie
 
     varhold.keras.load_weights(copy, path)
     assert int(copy.optimizer.iterations) == 0
+    session.export(tmp_path / "trained")
+    varhold.keras.load_weights(copy, tmp_path / "trained")
+    assert int(copy.optimizer.iterations) == 5
