@@ -16,11 +16,12 @@
     X(restore, "Load a checkpoint into the store")
 
 /* In cli/graph/, and part of `varhold-graph`, which `varhold` runs: only these load BLAS. */
-#define CLI_GRAPH_COMMANDS(X)                          \
-    X(train, "Train a model on data from files")       \
-    X(eval, "Evaluate a model on data from files")     \
-    X(run, "Run a model once")                         \
-    X(export, "Write a model with its trained values") \
+#define CLI_GRAPH_COMMANDS(X)                                      \
+    X(train, "Train a model on data from files")                   \
+    X(eval, "Evaluate a model on data from files")                 \
+    X(run, "Run a model once")                                     \
+    X(worker, "Run the parts of graphs that sessions place on it") \
+    X(export, "Write a model with its trained values")             \
     X(inspect, "Describe a model, or list, verify or compare checkpoints")
 
 #define CLI_DECLARE(name, summary) extern const cli_command cli_##name;

@@ -29,6 +29,7 @@ void vh_client_unref(vh_client *client)
         g_free(client->channels[i].name);
     g_free(client->channels);
     g_free(client->shards);
+    g_free((char *)client->options.key_file);
     g_mutex_clear(&client->turns.lock);
     g_cond_clear(&client->turns.changed);
     g_cond_clear(&client->turns.keeper_needed);
@@ -38,6 +39,7 @@ void vh_client_unref(vh_client *client)
 static vh_status client_init(vh_client *client, const vh_client_options *options)
 {
     VH_TRY(vh_options_read(options, &client->options, sizeof client->options));
+    client->options.key_file = g_strdup(client->options.key_file); /* Sessions' workers need it. */
     vh_client_set_timeout(client, client->options.timeout);
     if (client->shard_count > VH_MAX_SHARDS)
         return vh_fail(VH_LIMIT, "a cluster has at most %d servers", VH_MAX_SHARDS);

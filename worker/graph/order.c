@@ -21,6 +21,11 @@ static bool is_back_edge(const vh_ir_node *from, const vh_ir_node *to)
     return vh_ir_is_next_iteration(from) && (vh_ir_is(to, "Merge") || vh_ir_is(to, "RefMerge"));
 }
 
+static bool is_in(const vh_ir_graph *graph, const vh_ir_node *node)
+{
+    return node->id < graph->node_count && graph->nodes[node->id] == node;
+}
+
 /* A depth-first search with a stack of its own, since a chain may be a million nodes long. */
 static vh_status place_after_inputs(const vh_ir_graph *graph, vh_ir_node *root, char *marks,
                                     visit *path, GPtrArray *sorted)
@@ -37,7 +42,7 @@ static vh_status place_after_inputs(const vh_ir_graph *graph, vh_ir_node *root, 
             continue;
         }
         const vh_ir_node *input = vh_ir_edge(top->node, top->next_edge++);
-        if (marks[input->id] == PLACED || is_back_edge(input, top->node))
+        if (!is_in(graph, input) || marks[input->id] == PLACED || is_back_edge(input, top->node))
             continue;
         if (marks[input->id] == ON_PATH)
             return vh_fail(VH_INVALID_ARGUMENT,

@@ -5,7 +5,8 @@
 
 /**
  * Sorts `graph->nodes` as ir.h promises, and numbers them. Nodes that are in order keep it. Each
- * `id` must be the node's place beforehand too. Fails on a cycle, naming a node of it.
+ * `id` must be the node's place beforehand too. Edges from other graphs are ignored. Fails on a
+ * cycle, naming a node of it.
  */
 VH_NODISCARD vh_status vh_ir_sort(vh_ir_graph *graph);
 

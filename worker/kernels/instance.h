@@ -11,6 +11,9 @@ vh_op_table *vh_op_table_new(void);
 void vh_op_table_free(vh_op_table *table);
 VH_NODISCARD vh_status vh_op_table_load_plugin(vh_op_table *table, const char *path);
 
+/** Adds a row of varhold's own that only some tables have. */
+void vh_op_table_add(vh_op_table *table, const vh_op *op);
+
 /** NULL if there is no such op. */
 const vh_op *vh_op_table_find(const vh_op_table *table, const char *name);
 

@@ -45,6 +45,11 @@ void vh_op_table_free(vh_op_table *table)
     g_free(table);
 }
 
+void vh_op_table_add(vh_op_table *table, const vh_op *op)
+{
+    g_hash_table_insert(table->ops, (char *)op->name, (vh_op *)op);
+}
+
 static vh_status check_plugin(const vh_op_table *table, const vh_plugin *plugin)
 {
     VH_CHECK(plugin, "it has no VH_PLUGIN(ops), so it is not a kernel plugin");
@@ -86,7 +91,7 @@ vh_status vh_op_table_load_plugin(vh_op_table *table, const char *path)
     }
     g_ptr_array_add(table->libraries, library);
     for (size_t i = 0; i < plugin->op_count; i++)
-        g_hash_table_insert(table->ops, (char *)plugin->ops[i].name, (vh_op *)&plugin->ops[i]);
+        vh_op_table_add(table, &plugin->ops[i]);
     return VH_OK;
 }
 

@@ -44,14 +44,14 @@ const vh_op *vh_runtime_op(const vh_runtime *runtime, const vh_ir_node *node)
 
 vh_status vh_runtime_kernel(vh_runtime *runtime, const vh_ir_node *node, vh_kernel **out)
 {
-    *out = g_hash_table_lookup(runtime->kernels, node);
+    *out = g_hash_table_lookup(runtime->kernels, node->def);
     if (*out)
         return VH_OK;
     const vh_op *op = vh_op_table_find(runtime->ops, node->op);
     if (!op)
         return vh_fail(VH_UNSUPPORTED, "the op is not supported");
     VH_TRY(vh_kernel_new(op, node->def, runtime->resources, out));
-    g_hash_table_insert(runtime->kernels, (void *)node, *out);
+    g_hash_table_insert(runtime->kernels, (void *)node->def, *out);
     return VH_OK;
 }
 

@@ -10,7 +10,7 @@ struct vh_runtime {
     uint64_t seed;
     vh_cells cells;
     vh_resources *resources;
-    GHashTable *kernels; /**< By node, so that plans share a stateful node's state. */
+    GHashTable *kernels; /**< By NodeDef, so that plans and parts share a stateful node's state. */
     GHashTable *plans;   /**< By request. */
 };
 

@@ -12,6 +12,7 @@ void vh_session_free(vh_session *session)
 {
     if (!session)
         return;
+    vh_remote_free(session->remote);
     vh_runtime_free(session->initializers);
     vh_runtime_free(session->runtime);
     vh_checkpoint_free(session->checkpoint);
@@ -70,6 +71,9 @@ static vh_status open_session(vh_client *client, const char *path, const vh_grap
         vh_runtime_new(session->model, session->ops, client, session->scope, options.seed);
     session->runtime->cells.supply = vh_own_value;
     session->runtime->cells.context = session;
+    if (session->workers && *session->workers)
+        session->remote =
+            vh_remote_new(session->runtime, session->ops, session->scope, session->workers);
     for (const char *const *setting = options.set; setting && *setting; setting++)
         VH_TRY(vh_context(vh_add_setting(session, *setting), "cannot set '%s'", *setting));
     *out = g_steal_pointer(&session);
@@ -183,7 +187,11 @@ static vh_status read_variables(const vh_step_query *query, vh_tensor **values)
 
 static vh_status run_plan(const vh_step_query *query, const vh_step *step, vh_tensor **values)
 {
-    return vh_plan_run(query->plan, step, (const vh_tensor *const *)query->values->pdata, values);
+    const vh_tensor *const *feeds = (const vh_tensor *const *)query->values->pdata;
+    if (!query->session->remote)
+        return vh_plan_run(query->plan, step, feeds, values);
+    vh_plan_request request = vh_step_query_request(query);
+    return vh_remote_run(query->session->remote, &request, query->plan, step, feeds, values);
 }
 
 vh_status vh_step_query_run(const vh_step_query *query, const vh_step *step, vh_tensor **values)

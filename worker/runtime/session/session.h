@@ -2,6 +2,7 @@
 #pragma once
 
 #include "varhold/checkpoint.h"
+#include "worker/runtime/remote/remote.h"
 #include "worker/runtime/state.h"
 
 typedef enum vh_binding {
@@ -22,6 +23,7 @@ struct vh_session {
     vh_op_table *ops;
     vh_model *model;
     vh_runtime *runtime;
+    vh_remote *remote; /**< NULL if it has no workers. */
     uint64_t runs;
     GHashTable *ports; /**< By signature: its vh_port array. */
 
