@@ -71,7 +71,7 @@ static vh_status open_member(zip_t *zip, size_t index, zip_file_t **file, vh_npy
 static vh_status describe_member(vh_checkpoint *checkpoint, size_t index, vh_stored_entry *entry)
 {
     g_autoptr(zip_file_t) file = NULL;
-    vh_npy_header header;
+    vh_npy_header header = {0};
     zip_stat_t about;
     if (zip_stat_index(checkpoint->zip, index, 0, &about) != 0)
         return vh_zip_fail(zip_get_error(checkpoint->zip));
@@ -106,7 +106,7 @@ vh_status vh_npz_stream(vh_checkpoint *checkpoint, const vh_stored_entry *entry,
                         const vh_piece_sink *sink)
 {
     g_autoptr(zip_file_t) file = NULL;
-    vh_npy_header header;
+    vh_npy_header header = {0};
     VH_TRY(open_member(checkpoint->zip, entry->parts->file, &file, &header));
     g_auto(vh_array) decoded = {0};
     if (header.dtype == VH_STRING || header.items.column_major) {

@@ -108,8 +108,7 @@ static void csv_as_people_save_it_gives_the_same_values(void **state)
     (void)state;
     const char *files[] = {
         "1.5,2\n3,4\n",
-        "\xef\xbb\xbf"
-        "a,b\r\n1.5,2\r\n3,4",
+        "\357\273\277a,b\r\n1.5,2\r\n3,4",
         "a;b\n1,5;2\n3;4\n",
         "1,5;2\n3;4\n",
         "sep=;\na;b\n1.5;2\n3;4\n",
