@@ -58,9 +58,12 @@ class Server:
 
 def large(program: str, data: str) -> None:
     value = np.arange(LARGE_BYTES // 4, dtype=np.uint32)
-    with Server(program, data) as first, varhold.connect(first.address) as client:
-        with timed("Create 5 GiB"):
-            client.create("large", value)
+    with (
+        Server(program, data) as first,
+        varhold.connect(first.address) as client,
+        timed("Create 5 GiB"),
+    ):
+        client.create("large", value)
     with timed("Restart after SIGKILL, checking 5 GiB"):
         second = Server(program, data)
     with second, varhold.connect(second.address) as client:
