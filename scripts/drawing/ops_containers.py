@@ -108,21 +108,9 @@ def partly(d: Draw, shape: list[int]) -> list[int]:
 
 
 @draws(
-    *(
-        f"TensorArray{name}V3"
-        for name in (
-            "",
-            "Grad",
-            "Write",
-            "Read",
-            "Gather",
-            "Scatter",
-            "Concat",
-            "Split",
-            "Size",
-            "Close",
-        )
-    )
+    "TensorArrayV3 TensorArrayGradV3 TensorArrayWriteV3 TensorArrayReadV3 TensorArrayGatherV3",
+    "TensorArrayScatterV3 TensorArrayConcatV3 TensorArraySplitV3 TensorArraySizeV3",
+    "TensorArrayCloseV3",
 )
 def tensor_array(d: Draw, op: str) -> Any:
     dtype, shape, size = (
@@ -195,14 +183,10 @@ def new_list(d: Draw, op: str, dtype: str, shape: list[int], size: int) -> Any:
 
 
 @draws(
-    "EmptyTensorList",
-    *(
-        f"TensorList{name}"
-        for name in (
-            "Reserve FromTensor Scatter ScatterV2 Split Resize Length ElementShape PushBack PopBack GetItem "
-            "SetItem Stack Gather ScatterIntoExistingList Concat ConcatV2 ConcatLists"
-        ).split()
-    ),
+    "EmptyTensorList TensorListReserve TensorListFromTensor TensorListScatter TensorListScatterV2",
+    "TensorListSplit TensorListResize TensorListLength TensorListElementShape TensorListPushBack",
+    "TensorListPopBack TensorListGetItem TensorListSetItem TensorListStack TensorListGather",
+    "TensorListScatterIntoExistingList TensorListConcat TensorListConcatV2 TensorListConcatLists",
 )
 def tensor_list(d: Draw, op: str) -> Any:
     dtype, shape, size = d.pick(TYPES), d.shape(1, 2, least=1), d.size(1)
@@ -222,6 +206,7 @@ def tensor_list(d: Draw, op: str) -> Any:
             op, handle, index, d.array(dtype, shape), resize_if_index_out_of_bounds=d.chance()
         )
     elif name == "ScatterIntoExistingList":
+        d.may_spoil = False  # TensorFlow checks neither the rows' shape nor gaps past the end.
         handle = d.call(op, handle, d.array(dtype, [len(some), *shape]), some + 1)
     elif name == "ConcatLists":
         handle = d.call(op, handle, handle, **typed)

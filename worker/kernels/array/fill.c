@@ -63,14 +63,15 @@ typedef struct range_type {
 
 #define FLOAT_STEPS(start, limit, delta) ceil(fabs((double)((limit - start) / delta)))
 #define INTEGER_STEPS(start, limit, delta) \
-    (double)(((__int128)limit - start + delta + (delta > 0 ? -1 : 1)) / delta)
+    (((__int128)limit - start + delta + (delta > 0 ? -1 : 1)) / delta)
 
 #define RANGE_TYPE(T, STEPS)                                                             \
     static double count_##T(const void *first, const void *last, const void *step)       \
     {                                                                                    \
         T start = *(const T *)first, limit = *(const T *)last, delta = *(const T *)step; \
         bool leads = delta > 0 ? start <= limit : delta < 0 && start >= limit;           \
-        return leads ? STEPS(start, limit, delta) : -1;                                  \
+        __auto_type steps = leads ? STEPS(start, limit, delta) : -1;                     \
+        return (double)steps;                                                            \
     }                                                                                    \
     static void write_##T(void *out, const void *first, const void *step, int64_t count) \
     {                                                                                    \

@@ -72,7 +72,7 @@ static vh_status check_index(const vh_list *list, int64_t index)
 
 /* An unset element reads as zeros, of the shape that input `shape_index` helps to settle. */
 static vh_status element_output(vh_call *call, int output, const vh_list *list, int64_t index,
-                                int shape_index)
+                                int shape_index, bool asks_others)
 {
     VH_TRY(check_index(list, index));
     if (list->elements->pdata[index]) {
@@ -82,8 +82,9 @@ static vh_status element_output(vh_call *call, int output, const vh_list *list, 
     vh_shape shape;
     vh_tensor *zeros;
     VH_TRY(read_element_pattern(call, shape_index, list, &shape));
-    if (!vh_pattern_is_known(&shape))
+    if (asks_others && !vh_pattern_is_known(&shape))
         VH_TRY(vh_elements_settle_shape(list->elements, &shape));
+    VH_CHECK(vh_pattern_is_known(&shape), "the element is unset, and its shape is not fully known");
     return vh_call_zero_output(call, output, &shape, &zeros);
 }
 
@@ -158,7 +159,7 @@ static vh_status pop_back(vh_call *call, void *state)
     vh_list *list;
     VH_TRY(changed_list(call, state, &list));
     VH_CHECK(list->elements->len > 0, "the list is empty");
-    VH_TRY(element_output(call, 1, list, list->elements->len - 1, 1));
+    VH_TRY(element_output(call, 1, list, list->elements->len - 1, 1, false));
     return vh_elements_resize(list->elements, list->elements->len - 1);
 }
 
@@ -168,7 +169,7 @@ static vh_status get_item(vh_call *call, void *state)
     int64_t index;
     VH_TRY(input_list(call, 0, state, &list));
     VH_TRY(vh_read_int(vh_call_input(call, 1), "index", &index));
-    return element_output(call, 0, list, index, 2);
+    return element_output(call, 0, list, index, 2, true);
 }
 
 static vh_status put(vh_list *list, int64_t index, const vh_tensor *value, bool grows)
@@ -264,6 +265,27 @@ static vh_status split(vh_call *call, void *state)
     return append_all(list, parts);
 }
 
+static bool all_have_length(const vh_list *list, int64_t length)
+{
+    for (guint i = 0; i < list->elements->len; i++) {
+        const vh_tensor *element = list->elements->pdata[i];
+        if (element && (vh_rank(element) == 0 || vh_dim(element, 0) != length))
+            return false;
+    }
+    return true;
+}
+
+/* The first dimension of the set elements if they agree on it, else -1. */
+static int64_t shared_length(const vh_list *list)
+{
+    for (guint i = 0; i < list->elements->len; i++) {
+        const vh_tensor *first = list->elements->pdata[i];
+        if (first && vh_rank(first) > 0)
+            return all_have_length(list, vh_dim(first, 0)) ? vh_dim(first, 0) : -1;
+    }
+    return -1;
+}
+
 static vh_status concat(vh_call *call, void *state)
 {
     const list_state *kept = state;
@@ -277,15 +299,21 @@ static vh_status concat(vh_call *call, void *state)
     }
     VH_CHECK(pattern.rank != 0 && list->pattern.rank != 0,
              "scalars have no axis to be joined along");
+    /* The length of every unset element, if one is known. The attribute says nothing of it. */
     if (!lengths.data)
-        pattern.dims[0] = -1; /* The first version's attribute says nothing of lengths. */
+        pattern.dims[0] = -1;
+    int64_t common = pattern.rank > 0 ? pattern.dims[0] : -1;
+    if (common >= 0)
+        VH_CHECK(all_have_length(list, common), "an element's length is not %" PRId64, common);
+    else if (!lengths.data && !vh_pattern_is_known(&list->pattern))
+        common = shared_length(list);
     VH_TRY(vh_pattern_merge(&pattern, &list->pattern));
     if (pattern.rank > 0)
         VH_TRY(vh_shape_splice(&pattern, 0, 1, VH_SCALAR, &row));
     g_autoptr(vh_tensor) same = NULL;
-    if (pattern.rank > 0 && pattern.dims[0] >= 0) {
+    if (common >= 0) {
         VH_TRY(vh_tensor_new(VH_INT64, VH_SHAPE(list->elements->len), &same));
-        vh_fill(vh_tensor_data(same), pattern.dims, sizeof(int64_t), list->elements->len);
+        vh_fill(vh_tensor_data(same), &common, sizeof common, list->elements->len);
         VH_TRY(vh_read_indices(same, "lengths", &lengths));
     }
     return vh_joined_outputs(call, list->elements, &row, lengths);

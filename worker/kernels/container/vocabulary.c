@@ -6,16 +6,16 @@
 /* Takes what comes before the next `end` off `text`, and that byte too. */
 static vh_string take_until(vh_string *text, char end)
 {
-    const char *found = text->size ? memchr(text->data, end, text->size) : NULL;
+    const char *found = text->data ? memchr(text->data, end, text->size) : NULL;
     size_t size = found ? (size_t)(found - text->data) : text->size;
     vh_string taken = vh_substring(*text, 0, size);
     *text = vh_substring(*text, size + (found != NULL), text->size);
     return taken;
 }
 
-static vh_string without_trailing(vh_string text, const char *bytes)
+static vh_string without_line_ends(vh_string text)
 {
-    while (text.size > 0 && memchr(bytes, text.data[text.size - 1], strlen(bytes)))
+    while (text.size > 0 && (text.data[text.size - 1] == '\n' || text.data[text.size - 1] == '\r'))
         text.size--;
     return text;
 }
@@ -55,7 +55,7 @@ static vh_status fill_from_text(vh_lookup *table, vh_string text,
 {
     if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
         text = vh_substring(text, 3, text.size);
-    text = without_trailing(text, "\r\n");
+    text = without_line_ends(text);
     int64_t count = 0;
     for (vh_string rest = text; rest.size > 0 && count != format->size; count++)
         take_until(&rest, '\n');
@@ -67,7 +67,7 @@ static vh_status fill_from_text(vh_lookup *table, vh_string text,
     VH_TRY(vh_tensor_new(vh_lookup_type_of(table)->value, VH_SHAPE(count), &values));
     for (int64_t i = 0; i < count; i++)
         VH_TRY(vh_context(
-            read_line(without_trailing(take_until(&text, '\n'), "\r"), i, format, keys, values),
+            read_line(without_line_ends(take_until(&text, '\n')), i, format, keys, values),
             "line %" PRId64, i + 1));
     return vh_lookup_fill(table, keys, values);
 }

@@ -100,10 +100,18 @@ static void unset_elements_are_zeros_in_reads_and_sums(void **state)
     assert_refused("not fully known", "TensorListStack", INTS, unset, any);
     vh_tensor *list = RUN("TensorListSetItem", "", unset, T("int32 1"), T("int32 [3]"))[0];
     assert_tensor_is(RUN("TensorListGetItem", INTS, list, T("int32 0"), any)[0], "int32 [0]");
-    assert_refused("length of element 0", "TensorListConcat", INTS ", 'element_shape':[1]", list);
+    assert_tensor_is(RUN("TensorListConcat", INTS, list)[0], "int32 [0,3]");
+    assert_refused("not fully known", "TensorListPopBack", INTS,
+                   RUN("TensorListResize", "", list, T("int32 3"))[0], any);
     vh_tensor *shaped = RUN("TensorListReserve", INTS, T("int32 [1]"), T("int32 2"))[0];
-    assert_tensor_is(RUN("TensorListConcat", INTS, shaped)[0], "int32 [0,0]");
+    assert_refused("length of element 0", "TensorListConcat", INTS, shaped);
+    assert_tensor_is(RUN("TensorListConcatV2", INTS, shaped, any, T("int64 [1,2]"))[0],
+                     "int32 [0,0,0]");
     assert_refused("differ", "TensorListConcatV2", INTS, shaped, T("int32 [3]"), T("int64 []"));
+    assert_refused("length of element 0", "TensorListConcat", INTS,
+                   RUN("TensorListSetItem", "", shaped, T("int32 1"), T("int32 [3]"))[0]);
+    assert_refused("length is not 2", "TensorListConcatV2", INTS, list, T("int32 [2]"),
+                   T("int64 []"));
     vh_tensor *sum = RUN("AddN", "", unset, list, RUN("ZerosLike", "", list)[0], list)[0];
     assert_tensor_is(RUN("TensorListStack", INTS, sum, any)[0], "int32 [[0],[6]]");
     assert_op_fails("TensorListReserve", INTS, TEXTS("int32 -1", "int32 2000000000"),
