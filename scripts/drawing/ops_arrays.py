@@ -156,8 +156,8 @@ def subscripts(d: Draw, shape: Any) -> list[Any]:
     def one(size: int) -> Any:
         if size and d.chance(0.25):
             return d.axis(size)
-        bounds = [None if d.chance(0.4) else d.integer(-size - 2, size + 2) for _ in range(2)]
-        return slice(*bounds, d.pick((1, 1, 2, 3, -1, -2)))
+        start, stop = (None if d.chance(0.4) else d.axis(size + 2) for _ in range(2))
+        return slice(start, stop, d.pick((1, 1, 2, 3, -1, -2)))
 
     items = [one(size) for size in shape]
     first = d.integer(0, len(items))

@@ -195,7 +195,7 @@ static vh_status unique(vh_call *call, G_GNUC_UNUSED void *state)
     vh_tensor *output;
     shape.dims[axis] = found.distinct;
     VH_TRY(vh_call_new_output(call, 0, &shape, &output));
-    for (int64_t i = 0; i < outer; i++)
+    for (int64_t i = 0; vh_tensor_count(output) > 0 && i < outer; i++)
         vh_gather_rows((char *)vh_tensor_data(output) + i * found.distinct * run,
                        (char *)vh_tensor_data(input) + i * count * run,
                        (vh_indices){found.firsts, found.distinct}, run);

@@ -66,6 +66,8 @@ static void distinct_values_keep_their_first_order(void **state)
               TEXTS("float32 [0,'nan','nan']", "int32 [0,0,1,2]"));
     assert_op("UniqueV2", "", TEXTS("int8 [[1,2,1],[3,3,3]]", "int64 [1]"),
               TEXTS("int8 [[1,2],[3,3]]", "int32 [0,1,0]"));
+    assert_op("UniqueV2", "", TEXTS("int8[1000000000000,0] []", "int64 [1]"),
+              TEXTS("int8[1000000000000,0] []", "int32 []"));
     assert_op("ListDiff", "", TEXTS("int32 [1,2,1,3]", "int32 [2]"),
               TEXTS("int32 [1,1,3]", "int32 [0,2,3]"));
 }
