@@ -67,7 +67,7 @@ def assignment(d: Draw, op: str) -> Any:
 
 @draws("VarIsInitializedOp IsVariableInitialized VariableShape DisableCopyOnRead")
 def question(d: Draw, op: str) -> Any:
-    dtype, shape = d.dtype(), d.shape()
+    dtype, shape = d.dtype(), d.shape(least=1)  # To TensorFlow, an empty one always has a value.
     variable = Variable(d, dtype, shape)
     if "Initialized" in op:
         d.step(d.call(op, variable.handle))

@@ -57,10 +57,10 @@ def _run_tensorflow(d: Draw, graph: Any) -> Results:
 def _run_varhold(d: Draw, client: Any, path: Path) -> Results:
     values = []
     try:
-        session = client.session(path, scope=path.stem)
-        for step, _ in d.steps:
-            fetches, targets = _split(step)
-            values += session.run(fetches, feeds=d.feeds, targets=targets)
+        with client.session(path, scope=path.stem) as session:
+            for step, _ in d.steps:
+                fetches, targets = _split(step)
+                values += session.run(fetches, feeds=d.feeds, targets=targets)
     except varhold.Error as error:
         return error
     return [_as_array(value) for value in values]
@@ -92,11 +92,8 @@ def _nodes(graph_def: Any) -> Iterator[Any]:
 def _run_case(d: Draw, client: Any, path: Path, report: Report, show: bool) -> Verdict:
     report(Verdict(Outcome.NO_REFERENCE, "TensorFlow crashed or hung"))
     with tf.Graph().as_default() as graph:
-        try:
-            if (results := load_generators()[d.op](d, d.op)) is not None:
-                d.step(results)
-        except Exception:
-            return Verdict(Outcome.FAULT, "the generator failed: " + traceback.format_exc(-1))
+        if (results := load_generators()[d.op](d, d.op)) is not None:
+            d.step(results)
     graph_def = graph.as_graph_def()
     nodes = [node for node in _nodes(graph_def) if node.op == d.op]
     if not nodes:
@@ -126,7 +123,10 @@ def _serve(pipe: Connection, folder: Path, op: str, seed: int, numbers: range, s
 
             signal.alarm(SECONDS_FOR_A_CASE)
             path = folder / f"case{number}.pb"
-            report(_run_case(Draw(op, seed, number), client, path, report, show))
+            try:
+                report(_run_case(Draw(op, seed, number), client, path, report, show))
+            except Exception:
+                report(Verdict(Outcome.FAULT, "the case did not run: " + traceback.format_exc(-1)))
 
 
 def run_cases(op: str, seed: int, numbers: range, show: bool) -> dict[int, Verdict]:

@@ -43,7 +43,7 @@ typedef struct {
     {                                                                                     \
         const T *a = t->a, *b = t->b;                                                     \
         for (int64_t i = 0; i < t->rows; i++) {                                           \
-            T *c = memset((T *)t->c + i * t->ldc, 0, t->columns * sizeof(T));             \
+            T *c = (T *)t->c + i * t->ldc;                                                \
             for (int64_t k = 0; k < t->depth; k++) {                                      \
                 T factor = a[t->transpose_a ? k * t->lda + i : i * t->lda + k];           \
                 for (int64_t j = 0; j < t->columns; j++)                                  \
@@ -59,9 +59,9 @@ static CBLAS_TRANSPOSE order(bool transpose)
     return transpose ? CblasTrans : CblasNoTrans;
 }
 
-#define GEMM(function, t, one, zero)                                                          \
-    function(CblasRowMajor, order((t)->transpose_a), order((t)->transpose_b), (t)->rows,      \
-             (t)->columns, (t)->depth, one, (t)->a, (t)->lda, (t)->b, (t)->ldb, zero, (t)->c, \
+#define GEMM(function, t, one)                                                               \
+    function(CblasRowMajor, order((t)->transpose_a), order((t)->transpose_b), (t)->rows,     \
+             (t)->columns, (t)->depth, one, (t)->a, (t)->lda, (t)->b, (t)->ldb, one, (t)->c, \
              (t)->ldc)
 
 /* With one row or column, packing would cost more than the product. */
@@ -72,8 +72,6 @@ static bool multiply_vector(const tile *t)
     bool on_left = t->rows == 1, transpose = on_left ? !t->transpose_b : t->transpose_a;
     int count = on_left ? t->columns : t->rows, step = on_left ? 1 : t->ldc;
     int vector_step = on_left ? (t->transpose_a ? t->lda : 1) : (t->transpose_b ? 1 : t->ldb);
-    for (int64_t i = 0; i < count; i++)
-        ((float *)t->c)[i * step] = 0;
     cblas_sgemv(CblasRowMajor, order(transpose), transpose ? t->depth : count,
                 transpose ? count : t->depth, 1, on_left ? t->b : t->a, on_left ? t->ldb : t->lda,
                 on_left ? t->a : t->b, vector_step, 1, t->c, step);
@@ -82,14 +80,19 @@ static bool multiply_vector(const tile *t)
 
 static void multiply_tile(vh_dtype type, const tile *t)
 {
-    static const double _Complex one = 1, zero = 0;
+    static const double _Complex one = 1;
+    /* Every product adds to `c`: memset() clears memory much faster than OpenBLAS does. */
+    size_t size = vh_dtype_size(type);
+    int64_t runs = t->columns == t->ldc ? 1 : t->rows;
+    for (int64_t i = 0; i < runs; i++)
+        memset((char *)t->c + i * t->ldc * size, 0, t->rows / runs * t->columns * size);
     if (type == VH_FLOAT32) {
         if (!multiply_vector(t))
-            GEMM(cblas_sgemm, t, 1, 0);
+            GEMM(cblas_sgemm, t, 1);
     } else if (type == VH_FLOAT64) {
-        GEMM(cblas_dgemm, t, 1, 0);
+        GEMM(cblas_dgemm, t, 1);
     } else if (type == VH_COMPLEX128) {
-        GEMM(cblas_zgemm, t, &one, &zero);
+        GEMM(cblas_zgemm, t, &one);
     } else if (type == VH_INT32) {
         multiply_32_bits(t);
     } else {
