@@ -98,8 +98,7 @@ static vh_status add_shard(vh_checkpoint *checkpoint, const char *path)
 
     g_autoptr(GPtrArray) parts = g_ptr_array_new();
     json_t *value = NULL;
-    json_object_foreach(header, name, value)
-    {
+    json_object_foreach (header, name, value) {
         if (strcmp(name, VH_SAFETENSORS_METADATA) == 0)
             continue;
         vh_stored_entry *entry = vh_checkpoint_add_entry(checkpoint, name);
@@ -135,8 +134,7 @@ vh_status vh_safetensors_open_sharded(vh_checkpoint *checkpoint)
         return vh_fail(VH_CORRUPT, "it has no \"weight_map\"");
     g_autofree char *folder = g_path_get_dirname(checkpoint->path);
     const char *name = NULL;
-    json_object_foreach(places, name, place)
-    {
+    json_object_foreach (places, name, place) {
         const char *file = json_string_value(place);
         if (!file || strchr(file, '/'))
             return vh_fail(VH_CORRUPT, "the file of '%s' must be a name in the same folder", name);

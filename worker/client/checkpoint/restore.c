@@ -170,8 +170,7 @@ static vh_status plan_records(restoring *self)
     const char *key = NULL, *header = self->checkpoint->foreign_header;
     json_t *record = NULL;
     vh_tensor *value = NULL;
-    json_object_foreach(json_object_get(self->manifest, "records"), key, record)
-    {
+    json_object_foreach (json_object_get(self->manifest, "records"), key, record) {
         VH_TRY(vh_manifest_to_record(record, &value));
         VH_TRY(plan_record(self, key, value));
     }
@@ -279,13 +278,11 @@ static vh_status send_progress(restoring *self)
         VH_TRY(forget_the_rest(self, steps));
     const char *key = NULL;
     json_t *step = NULL;
-    json_object_foreach(json_object_get(self->manifest, "progress"), key, step)
-    {
+    json_object_foreach (json_object_get(self->manifest, "progress"), key, step) {
         g_autofree char *name = vh_selection_name(&self->selection, key);
         json_object_set(steps, name, step);
     }
-    json_object_foreach(steps, key, step)
-    {
+    json_object_foreach (steps, key, step) {
         vh_progress progress = {key, json_integer_value(step)};
         VH_TRY(vh_transaction_set_progress(self->transaction, &progress));
     }
