@@ -34,8 +34,7 @@ static void check_step(const vh_model *model, json_t *step)
         return;
     }
     json_t *tensor;
-    json_object_foreach(json_object_get(step, "expect"), name, tensor)
-    {
+    json_object_foreach (json_object_get(step, "expect"), name, tensor) {
         vh_ir_output output;
         assert_ok(vh_ir_find_output(model->graph, name, &output));
         if (output.node->variable && model->checkpoint)

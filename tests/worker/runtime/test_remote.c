@@ -175,6 +175,19 @@ static void a_dead_tensor_that_would_cross_is_an_error_not_a_hang(void **state)
     assert_fetches(c->r, TEXTS("p", "bool true"), "y", "bool false");
 }
 
+static void the_users_of_a_stack_share_its_process(void **state)
+{
+    rig *r = ((cluster *)*state)->r;
+    add_input(r, "x", VH_INT32, NULL);
+    add_on(r, 0, "stack", "Stack", "");
+    add_on(r, 1, "handle", "Identity", "stack");
+    add_on(r, 1, "push", "StackPush", "handle x");
+    add_node(r, "pop", "StackPop", "stack ^push");
+    assert_ok(vh_graph_set_type(r->graph, "stack", "elem_type", VH_INT32));
+    assert_ok(vh_graph_set_type(r->graph, "pop", "elem_type", VH_INT32));
+    assert_fetches(r, TEXTS("x", "int32 3"), "pop", "int32 3");
+}
+
 /* One input of the loop goes through both workers first, and the other does not. */
 static void a_loop_waits_for_inputs_from_afar_before_its_result_is_sent(void **state)
 {
@@ -371,6 +384,7 @@ int main(void)
         cluster_test(a_task_that_the_cluster_lacks_wraps_round),
         cluster_test(a_conditional_stays_whole_and_its_result_crosses),
         cluster_test(a_dead_tensor_that_would_cross_is_an_error_not_a_hang),
+        cluster_test(the_users_of_a_stack_share_its_process),
         cluster_test(a_loop_waits_for_inputs_from_afar_before_its_result_is_sent),
         cluster_test(any_placement_gives_the_bits_of_one_process),
         cluster_test(a_failure_names_its_worker_and_node_and_writes_nothing),

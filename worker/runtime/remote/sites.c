@@ -13,7 +13,11 @@ typedef struct {
     int parent;
     int peer;   /* VH_HOME, a worker or UNPLACED. */
     int wanted; /* Where its users are: one peer, UNPLACED or CONTESTED. */
-    bool is_ref, writes;
+    bool writes;
+
+    /* Of this node itself. */
+    bool is_ref;
+    bool names_object; /* Its string is an old kind of handle, such as a Stack's. */
 } group;
 
 typedef struct {
@@ -177,6 +181,14 @@ static int depth_of(const chooser *c, const vh_ir_node *node)
     return MAX(depth, 0);
 }
 
+static bool names_object(const chooser *c, const vh_ir_node *node, const vh_ir_node *first)
+{
+    if (strstr(vh_runtime_op(c->sites->runtime, node)->arguments, "-> handle:string"))
+        return true;
+    return first && c->groups[first->id].names_object &&
+           vh_sites_dtype(c->sites, (vh_ir_output){node, 0}) == VH_STRING;
+}
+
 static void describe(chooser *c, const vh_ir_node *node)
 {
     vh_site *site = &c->of[node->id];
@@ -186,9 +198,12 @@ static void describe(chooser *c, const vh_ir_node *node)
     const vh_ir_node *first = node->input_count ? source_of(c, node, 0) : NULL;
     bool keeps_ref = behaviour_of(c, node)->passes_refs || g_str_has_suffix(node->op, "Identity");
     group *own = &c->groups[node->id];
-    *own = (group){node->id, peer_of_device(node->device, c->sites->worker_count), UNPLACED,
+    *own = (group){node->id,
+                   peer_of_device(node->device, c->sites->worker_count),
+                   UNPLACED,
+                   holds(c, node, is_write),
                    keeps_ref && (node->variable || (first && c->groups[first->id].is_ref)),
-                   holds(c, node, is_write)};
+                   names_object(c, node, first)};
     if (vh_node_stays_home(node) || (!c->sites->shares_variables && holds(c, node, is_variable)))
         own->peer = VH_HOME;
 }
@@ -197,6 +212,8 @@ static void describe(chooser *c, const vh_ir_node *node)
 static bool can_cross(const chooser *c, vh_ir_output output, const vh_ir_node *user)
 {
     if (c->of[output.node->id].depth > 0 || vh_ir_is_next_iteration(output.node))
+        return false;
+    if (output.index >= 0 && c->groups[output.node->id].names_object)
         return false;
     if (output.index >= 0 && c->groups[output.node->id].is_ref && user &&
         (behaviour_of(c, user)->passes_refs || c->groups[user->id].is_ref))
