@@ -188,6 +188,7 @@ static vh_status ngrams(vh_call *call, void *state)
 {
     const vh_tensor *data = vh_call_input(call, 0);
     vh_indices splits;
+    VH_TRY(vh_expect_rank(data, "data", 1));
     VH_TRY(vh_read_splits(vh_call_input(call, 1), vh_tensor_count(data), &splits));
     g_autoptr(vh_tensor) result = NULL;
     VH_TRY(vh_tensor_zeros(VH_INT64, VH_SHAPE(splits.count), &result));

@@ -67,21 +67,19 @@ static void splitting_gives_a_sparse_matrix_of_tokens(void **state)
               TEXTS("int64 [[0,0],[0,1]]", "string ['a','']", "int64 [1,2]"));
 }
 
+#define NGRAMS "'separator':' ', 'left_pad':'<', 'right_pad':'>', 'preserve_short_sequences':true, "
+
 static void ngrams_are_padded_and_short_sequences_kept(void **state)
 {
     (void)state;
-    assert_op("StringNGrams",
-              "'separator':' ', 'left_pad':'<', 'right_pad':'>', 'preserve_short_sequences':true, "
-              "'ngram_widths':[2], 'pad_width':-1",
+    assert_op("StringNGrams", NGRAMS "'ngram_widths':[2], 'pad_width':-1",
               TEXTS("string ['a','b']", "int64 [0,2]"),
               TEXTS("string ['< a','a b','b >']", "int64 [0,3]"));
-    assert_op("StringNGrams",
-              "'separator':' ', 'left_pad':'<', 'right_pad':'>', 'preserve_short_sequences':true, "
-              "'ngram_widths':[3], 'pad_width':0",
+    assert_op("StringNGrams", NGRAMS "'ngram_widths':[3], 'pad_width':0",
               TEXTS("string ['a','b']", "int64 [0,0,2]"), TEXTS("string ['a b']", "int64 [0,0,1]"));
-    assert_op_fails("StringNGrams",
-                    "'separator':' ', 'left_pad':'<', 'right_pad':'>', "
-                    "'preserve_short_sequences':true, 'ngram_widths':[2], 'pad_width':0",
+    assert_op_fails("StringNGrams", NGRAMS "'ngram_widths':[2], 'pad_width':0",
+                    TEXTS("string[2,0] []", "int64 [0]"), "must have rank 1");
+    assert_op_fails("StringNGrams", NGRAMS "'ngram_widths':[2], 'pad_width':0",
                     TEXTS("string ['a']", "int64 [0,2]"), "end at 1");
 }
 
