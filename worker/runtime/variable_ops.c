@@ -71,20 +71,26 @@ VH_OPS("Variables", variables);
 #define VARS_4(T) VARS_3(T) "third_slot:" T ", "
 
 /* `before` and `after` are the scalars on either side of the gradient, which is input `at`. */
+#define RESOURCE_DENSE(name, rule, n, before, at, after, ...)                             \
+    ROW("ResourceApply" name, VARS_##n("resource") before "grad:T" after " ->", "T:type", \
+        VH_ROLE_WRITE, false, rule, n, at, 0, false, __VA_ARGS__)
+
+#define RESOURCE_SPARSE(name, rule, n, before, at, after, ...)              \
+    ROW("ResourceSparseApply" name,                                         \
+        VARS_##n("resource") before "grad:T, indices:Tindices" after " ->", \
+        "T:type, Tindices:type", VH_ROLE_WRITE, false, rule, n, at, at + 1, false, __VA_ARGS__)
+
 #define DENSE(name, rule, n, before, at, after, ...)                                            \
     ROW("Apply" name, VARS_##n("T") before "grad:T" after " -> out:T", "T:type", VH_ROLE_WRITE, \
         true, rule, n, at, 0, false, __VA_ARGS__),                                              \
-        ROW("ResourceApply" name, VARS_##n("resource") before "grad:T" after " ->", "T:type",   \
-            VH_ROLE_WRITE, false, rule, n, at, 0, false, __VA_ARGS__)
+        RESOURCE_DENSE(name, rule, n, before, at, after, __VA_ARGS__)
 
 #define SPARSE(name, rule, n, before, at, after, ...)                                           \
     ROW("SparseApply" name, VARS_##n("T") before "grad:T, indices:Tindices" after " -> out:T",  \
         "T:type, Tindices:type", VH_ROLE_WRITE, true, rule, n, at, at + 1, false, __VA_ARGS__), \
-        ROW("ResourceSparseApply" name,                                                         \
-            VARS_##n("resource") before "grad:T, indices:Tindices" after " ->",                 \
-            "T:type, Tindices:type", VH_ROLE_WRITE, false, rule, n, at, at + 1, false,          \
-            __VA_ARGS__)
+        RESOURCE_SPARSE(name, rule, n, before, at, after, __VA_ARGS__)
 
+#define RESOURCE_BOTH(...) RESOURCE_DENSE(__VA_ARGS__), RESOURCE_SPARSE(__VA_ARGS__)
 #define BOTH(...) DENSE(__VA_ARGS__), SPARSE(__VA_ARGS__)
 
 #define ADAM "beta1_power:T, beta2_power:T, lr:T, beta1:T, beta2:T, epsilon:T, "
@@ -95,14 +101,15 @@ static const vh_op optimizers[] = {
     BOTH("ProximalGradientDescent", VH_TF_PROXIMAL_GRADIENT_DESCENT, 1, "alpha:T, l1:T, l2:T, ", 4,
          "", NULL),
     BOTH("Momentum", VH_TF_MOMENTUM, 2, "lr:T, ", 3, ", momentum:T", "use_nesterov"),
-    BOTH("KerasMomentum", VH_TF_KERAS_MOMENTUM, 2, "lr:T, ", 3, ", momentum:T", "use_nesterov"),
+    RESOURCE_BOTH("KerasMomentum", VH_TF_KERAS_MOMENTUM, 2, "lr:T, ", 3, ", momentum:T",
+                  "use_nesterov"),
     BOTH("Adagrad", VH_TF_ADAGRAD, 2, "lr:T, ", 3, "", "update_slots", true),
     BOTH("AdagradV2", VH_TF_ADAGRAD_V2, 2, "lr:T, epsilon:T, ", 4, "", "update_slots", true),
     BOTH("ProximalAdagrad", VH_TF_PROXIMAL_ADAGRAD, 2, "lr:T, l1:T, l2:T, ", 5, "", NULL),
     BOTH("AdagradDA", VH_TF_ADAGRAD_DA, 3, "", 3, ", lr:T, l1:T, l2:T, global_step:int64", NULL),
     BOTH("Adadelta", VH_TF_ADADELTA, 3, "lr:T, rho:T, epsilon:T, ", 6, "", NULL),
     DENSE("Adam", VH_TF_ADAM, 3, ADAM, 9, "", "use_nesterov"),
-    DENSE("AdamWithAmsgrad", VH_TF_ADAM_AMSGRAD, 4, ADAM, 10, "", NULL),
+    RESOURCE_DENSE("AdamWithAmsgrad", VH_TF_ADAM_AMSGRAD, 4, ADAM, 10, "", NULL),
     DENSE("AdaMax", VH_TF_ADAMAX, 3, "beta1_power:T, lr:T, beta1:T, beta2:T, epsilon:T, ", 8, "",
           NULL),
     BOTH("RMSProp", VH_TF_RMSPROP, 3, RMSPROP, 7, "", NULL),
