@@ -67,6 +67,12 @@ def test_sigterm_saves_and_an_empty_store_resumes_with_the_same_bits(shell):
     assert shell.contents("--data", "fresh") == shell.contents("--data", "calm")
 
 
+def test_a_checkpoint_path_that_cannot_be_written_fails_before_training(shell):
+    series = ["--checkpoint", "labels.npy/model", "--data", "store"]
+    assert "labels.npy" in shell.error(*TRAIN, "--steps", 10**6, *series)
+    assert shell("ls", "--data", "store") == ""
+
+
 def test_the_last_checkpoint_of_a_launch_has_every_ranks_steps(shell):
     for store, servers, steps in ("first", 2, 6), ("second", 3, 9):
         launch = ["launch", "--data", store, "--ps", servers, "--workers", 2, "--", "varhold"]

@@ -1,5 +1,8 @@
 #include "worker/runtime/order.h"
 
+/* Each question walks the writes of its variable, so planning would grow with their square. */
+#define MAX_ORDERED_WRITES 256
+
 static bool is_or_follows_write(const vh_task *task)
 {
     if (task->role == VH_ROLE_NEXT || task->role == VH_ROLE_EXIT)
@@ -119,6 +122,8 @@ bool vh_order_can_move(vh_order *order, vh_task *read, vh_task *user)
     const GPtrArray *writes = g_hash_table_lookup(order->writes, cell);
     if (!writes || (writes->len == 1 && writes->pdata[0] == user))
         return true;
+    if (writes->len > MAX_ORDERED_WRITES)
+        return false;
     int before_read = mark_earlier_writes(plan, read, 0);
     int before_user = mark_earlier_writes(plan, user, 1);
     VH_EACH_TASK (write, writes) {

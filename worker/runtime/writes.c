@@ -44,6 +44,7 @@ static vh_status assign_at_once(vh_traffic *traffic, vh_cell *cell, const vh_ten
 
 static vh_status open_cells(vh_traffic *traffic, const vh_task *task, vh_unsent *update)
 {
+    VH_REQUIRE(update->cell_count > 0);
     for (int i = 0; i < update->cell_count; i++) {
         VH_TRY(vh_cell_of(task->values[i], &update->cells[i]));
         vh_cell *cell = update->cells[i], *first = update->cells[0];

@@ -255,7 +255,7 @@ vh_status vh_session_call(vh_session *session, const char *key, const vh_named_t
 {
     vh_signature_ports ports;
     VH_TRY(vh_session_signature(session, key, &ports));
-    g_autofree const char **keys = g_new(const char *, ports.output_count);
+    g_autofree const char **keys = g_new0(const char *, ports.output_count);
     for (size_t i = 0; i < ports.output_count; i++)
         keys[i] = ports.outputs[i].name;
     vh_run run = {feeds, feed_count, keys, ports.output_count, .signature = key};

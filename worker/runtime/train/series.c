@@ -1,6 +1,8 @@
 #include "worker/runtime/train/series.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "common/clock.h"
 
@@ -30,10 +32,23 @@ static vh_status wait_for_rank_0(const vh_series *series)
     return vh_fail(VH_TIMED_OUT, "rank 0 has not started the job within %d s", SECONDS_FOR_RANK_0);
 }
 
+/* The first save may be a long way off, and a mistyped path should not wait for it. */
+static vh_status check_folder(const char *series)
+{
+    g_autofree char *folder = g_path_get_dirname(series);
+    if (g_mkdir_with_parents(folder, 0777) != 0 || access(folder, W_OK) != 0)
+        return vh_fail(VH_IO, "cannot save checkpoints in '%s': %s", folder, g_strerror(errno));
+    return VH_OK;
+}
+
 vh_status vh_series_restore(vh_series *series)
 {
     vh_session *session = series->job->session;
-    if (!series->options->checkpoint || session->conflict == VH_REPLACE)
+    if (!series->options->checkpoint)
+        return VH_OK;
+    if (series->job->rank == 0)
+        VH_TRY(check_folder(series->options->checkpoint));
+    if (session->conflict == VH_REPLACE)
         return VH_OK;
     if (series->job->rank > 0)
         return wait_for_rank_0(series);
