@@ -8,11 +8,13 @@
 #define BAR_SECONDS 0.1
 #define LINE_SECONDS 2.0
 #define BAR_CELLS 20
+#define BAR_STEP 5
 #define ERASE_LINE "\r\033[K"
 
 static struct {
     double next; /* 0 until the first question. */
     bool on_terminal, drawn;
+    int cells_given_up;
     bool measuring;
     double first_time, first_done, total;
 } progress;
@@ -52,14 +54,19 @@ static void append_time_left(GString *line, double done, double total)
 
 static void draw_bar(const char *text, double fraction)
 {
-    g_autoptr(GString) line = g_string_new("[");
-    for (int cell = 0; cell < BAR_CELLS; cell++)
-        g_string_append_c(line, cell + 1 <= fraction * BAR_CELLS ? '#' : '-');
-    g_string_append_printf(line, "] %s", text);
-    /* A line that wraps cannot be drawn over. */
+    /* A line that wraps cannot be drawn over. The bar gives way first, in steps, to keep still. */
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     long columns = window.ws_col > 0 ? window.ws_col : 80;
+    long room = columns - (long)sizeof "[] " - g_utf8_strlen(text, -1);
+    while (progress.cells_given_up < BAR_CELLS - BAR_STEP &&
+           BAR_CELLS - progress.cells_given_up > room)
+        progress.cells_given_up += BAR_STEP;
+    int cells = BAR_CELLS - progress.cells_given_up;
+    g_autoptr(GString) line = g_string_new("[");
+    for (int cell = 1; cell <= cells; cell++)
+        g_string_append_c(line, cell <= fraction * cells ? '#' : '-');
+    g_string_append_printf(line, "] %s", text);
     if (g_utf8_strlen(line->str, -1) >= columns)
         g_string_truncate(line, g_utf8_offset_to_pointer(line->str, columns - 1) - line->str);
     fprintf(stderr, "\r%s\033[K", line->str);

@@ -16,6 +16,14 @@
 #define SHORT_WAIT_SECONDS (2 * POLL_SECONDS) /* A wait that slept includes the waking. */
 #define MAX_CREDIT 4
 
+/*
+ * A sleeper takes the core back when its message comes, but one that yields to a busy process
+ * waits out that process's whole turn. After such a loss, do not poll for many times as long.
+ */
+#define LOST_TURN_SECONDS 1e-3
+#define PAUSE_FOR_EACH_LOST_SECOND 32
+#define MAX_PAUSE_SECONDS 0.25
+
 /* A busy source must not hide the others, or the alarm. */
 #define SERVES_BETWEEN_CHECKS 32
 
@@ -154,6 +162,15 @@ static void ring_if_due(vh_poller *poller, double now)
     }
 }
 
+/* The sender may need this core. */
+static void yield_core(vh_poller *poller, double now)
+{
+    sched_yield();
+    double lost = vh_now() - now;
+    if (lost > LOST_TURN_SECONDS)
+        poller->paused_until = now + MIN(lost * PAUSE_FOR_EACH_LOST_SECOND, MAX_PAUSE_SECONDS);
+}
+
 static vh_event wait_until(vh_poller *poller, double deadline, double poll_until)
 {
     vh_event event = {0};
@@ -169,7 +186,7 @@ static vh_event wait_until(vh_poller *poller, double deadline, double poll_until
         bool busy = poller->ready.length > 0;
         rest = busy || now < poll_until ? 0 : MIN(deadline, poller->alarm) - now;
         if (!busy && rest == 0)
-            sched_yield(); /* The sender may need this core. */
+            yield_core(poller, now);
     }
     return event;
 }
@@ -180,7 +197,8 @@ vh_event vh_poller_wait(vh_poller *poller, double seconds)
     if (vh_poller_is_inherited(poller) || take_wake(poller) || next_event(poller, &event))
         return event;
     double start = vh_now();
-    event = wait_until(poller, start + seconds, poller->credit > 0 ? start + POLL_SECONDS : 0);
+    bool polls = poller->credit > 0 && start >= poller->paused_until;
+    event = wait_until(poller, start + seconds, polls ? start + POLL_SECONDS : 0);
     if (vh_now() - start > SHORT_WAIT_SECONDS)
         poller->credit = MAX(poller->credit - 2, -1);
     else if (seconds > 0 && event.kind != VH_EVENT_NONE)

@@ -25,9 +25,10 @@ typedef struct vh_poller {
     atomic_bool woken, asleep;
     unsigned generation;
 
-    GQueue ready;    /**< Sources that may have work. Idle ones cost nothing. */
-    unsigned served; /**< Since epoll was last asked. */
-    int credit;      /**< Above zero while recent waits were short enough for polling to pay. */
+    GQueue ready;        /**< Sources that may have work. Idle ones cost nothing. */
+    unsigned served;     /**< Since epoll was last asked. */
+    int credit;          /**< Above zero while recent waits were short enough for polling to pay. */
+    double paused_until; /**< Polling, while the cores are crowded. */
     GArray *events;
     unsigned first_event;
 } vh_poller;

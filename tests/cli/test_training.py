@@ -84,12 +84,12 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_nothing_behind(shell):
     worker = shell.start(*train(10**6, "--fetch", "loss", "--data", "store"), stderr=theirs)
     os.close(theirs)
     shown = b""
-    while b" left" not in shown:
+    while shown.count(b"\r[") < 4:
         shown += os.read(ours, 4096)
     worker.send_signal(signal.SIGINT)
     assert worker.wait(60) == -signal.SIGINT
     os.close(ours)
-    assert b"\r[" in shown
+    assert b" left" in shown
     assert b"loss" in shown
     assert shell.processes() == {}
     assert step_in(shell, "--data", "store") > 0
