@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "common/formats/text_tokens.h"
+#include "common/tensorflow_types.h"
 #include "proto/tf_model.pb-c.h"
 
 #define MAX_DEPTH 100
-#define REFERENCE_TYPE_OFFSET 100
 
 typedef struct {
     vh_tokens tokens;
@@ -101,7 +101,7 @@ static bool parse_element_type(const char *text, field_value *out)
     g_autofree char *base = g_strndup(text, strlen(text) - (is_reference ? strlen("_REF") : 0));
     if (!parse_enum(base, &vh__tf__data_type__descriptor, out))
         return false;
-    out->int32 += is_reference ? REFERENCE_TYPE_OFFSET : 0;
+    out->int32 += is_reference ? VH_REFERENCE_TYPE_OFFSET : 0;
     return true;
 }
 

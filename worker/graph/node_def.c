@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define REFERENCE_TYPE_OFFSET 100
+#include "worker/kernels/node.h"
 
 const Vh__Tf__AttrValue *vh_attrs_find(vh_attrs attrs, const char *name)
 {
@@ -63,27 +63,17 @@ Vh__Tf__AttrValue *vh_attr_value_of_int(vh_arena *arena, int64_t value)
     return made;
 }
 
-vh_dtype vh_base_dtype(int32_t type)
-{
-    return (vh_dtype)(type > REFERENCE_TYPE_OFFSET ? type - REFERENCE_TYPE_OFFSET : type);
-}
-
 vh_status vh_partial_shape_from_proto(const Vh__Tf__Shape *proto, vh_shape *out)
 {
     *out = (vh_shape){.rank = -1};
-    if (!proto || proto->unknown_rank)
-        return VH_OK;
-    if (proto->n_dim > VH_MAX_RANK)
-        return vh_fail(VH_LIMIT, "a shape has over %d dimensions", VH_MAX_RANK);
+    if (proto)
+        VH_TRY(vh_pattern_from_proto(proto, out));
 
     /* The sizes that are known must make a valid shape. */
-    int64_t known[VH_MAX_RANK] = {0};
-    for (size_t i = 0; i < proto->n_dim; i++)
-        known[i] = proto->dim[i]->size == -1 ? 1 : proto->dim[i]->size;
-    VH_TRY(vh_shape_set(out, proto->n_dim, known));
-    for (size_t i = 0; i < proto->n_dim; i++)
-        out->dims[i] = proto->dim[i]->size;
-    return VH_OK;
+    vh_shape known = *out, checked;
+    for (int i = 0; i < known.rank; i++)
+        known.dims[i] = ABS(known.dims[i]);
+    return vh_shape_set(&checked, MAX(known.rank, 0), known.dims);
 }
 
 Vh__Tf__Shape *vh_partial_shape_to_proto(vh_arena *arena, const vh_shape *shape)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/proto.h"
+#include "common/tensorflow_types.h"
 #include "proto/tf_graph.pb-c.h"
 #include "varhold/tensor.h"
 
@@ -36,9 +37,6 @@ void vh_node_def_set(vh_arena *arena, Vh__Tf__NodeDef *def, const char *name,
 Vh__Tf__AttrValue *vh_attr_value_new(vh_arena *arena, Vh__Tf__AttrValue__ValueCase kind);
 Vh__Tf__AttrValue *vh_attr_value_of_type(vh_arena *arena, int32_t type);
 Vh__Tf__AttrValue *vh_attr_value_of_int(vh_arena *arena, int64_t value);
-
-/** The type that a TensorFlow type stands for, be it a reference or not. */
-vh_dtype vh_base_dtype(int32_t type);
 
 /** In these shapes, -1 is an unknown rank or dimension. A NULL shape has an unknown rank. */
 VH_NODISCARD vh_status vh_partial_shape_from_proto(const Vh__Tf__Shape *proto, vh_shape *out);

@@ -1,10 +1,7 @@
 /* The attribute getters of varhold/kernel.h. */
+#include "common/tensorflow_types.h"
 #include "worker/kernels/node.h"
 #include "worker/kernels/op.h"
-
-enum {
-    REFERENCE_TYPE_OFFSET = 100
-};
 
 /* An attribute as an array, so that one value and a list are read alike. */
 typedef struct attribute_view {
@@ -84,7 +81,7 @@ typedef vh_status convert_fn(const vh_node *node, const void *element, void *out
 static vh_status convert_type(G_GNUC_UNUSED const vh_node *node, const void *element, void *out)
 {
     int32_t number = *(const int32_t *)element;
-    vh_dtype dtype = number > REFERENCE_TYPE_OFFSET ? number - REFERENCE_TYPE_OFFSET : number;
+    vh_dtype dtype = vh_base_dtype(number);
     VH_CHECK(vh_dtype_get(dtype), "element type %d is not supported", number);
     *(vh_dtype *)out = dtype;
     return VH_OK;
