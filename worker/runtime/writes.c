@@ -85,10 +85,9 @@ static vh_status read_scalars(const vh_task *task, vh_unsent *update)
     return VH_OK;
 }
 
-/* A program's operand was an input of arithmetic, which broadcasts. */
-static vh_status broadcast(const vh_cell *cell, const vh_tensor *value, vh_tensor **out)
+static vh_status broadcast(const vh_cell *cell, const vh_shape *shape, const vh_tensor *value,
+                           vh_tensor **out)
 {
-    const vh_shape *shape = vh_cell_shape(cell);
     vh_shape padded = {shape->rank};
     for (int i = 0, at = vh_rank(value) - shape->rank; i < shape->rank; i++, at++) {
         padded.dims[i] = at < 0 ? 1 : vh_dim(value, at);
@@ -102,6 +101,7 @@ static vh_status broadcast(const vh_cell *cell, const vh_tensor *value, vh_tenso
     for (int i = 0; i < shape->rank; i++)
         from.steps[i] *= padded.dims[i] != 1;
     vh_copy_strided(&to, &from, shape, vh_element_size(value));
+    vh_tensor_own_strings(*out);
     return VH_OK;
 }
 
@@ -115,13 +115,28 @@ static vh_status take_operand(const vh_task *task, vh_unsent *update)
     vh_shape wanted = *vh_cell_shape(cell);
     if (ids)
         VH_TRY(vh_shape_of_rows(vh_cell_shape(cell), ids, &wanted));
-    bool spreads = (write->broadcasts || task->program) && vh_rank(value) == 0;
-    if (!spreads && !vh_shape_equal(&wanted, vh_tensor_shape(value)))
-        return task->program ? broadcast(cell, value, &update->operand)
-                             : refuse_shape(cell, &wanted, value);
-    update->operand = vh_tensor_ref(value);
+    /* A program's operand was an input of arithmetic, which broadcasts. Servers spread a number. */
+    bool is_scalar = vh_rank(value) == 0, fits = vh_shape_equal(&wanted, vh_tensor_shape(value));
+    if (!fits && !task->program && !(write->broadcasts && is_scalar))
+        return refuse_shape(cell, &wanted, value);
+    if (fits || (is_scalar && vh_tensor_dtype(value) != VH_STRING))
+        update->operand = vh_tensor_ref(value);
+    else
+        VH_TRY(broadcast(cell, &wanted, value, &update->operand));
     update->ids = vh_tensor_ref(ids);
     return VH_OK;
+}
+
+/* Servers replace strings whole, so their rows cannot wait with the step's other updates. */
+static vh_status scatter_strings(vh_traffic *traffic, const vh_unsent *update)
+{
+    g_autoptr(vh_tensor) rows = update->operand;
+    g_autoptr(vh_tensor) ids = update->ids;
+    vh_cell *cell = update->cells[0];
+    if (cell->last_update)
+        VH_TRY(vh_traffic_send_early(traffic));
+    g_clear_pointer(&cell->seen, vh_tensor_free);
+    return vh_variable_scatter(cell->handle, update->rule, ids, rows, 0);
 }
 
 vh_status vh_write(vh_traffic *traffic, vh_task *task)
@@ -142,6 +157,8 @@ vh_status vh_write(vh_traffic *traffic, vh_task *task)
         return VH_OK;
     if (write->operand)
         VH_TRY(take_operand(task, &update));
+    if (update.ids && update.cells[0]->variable->dtype == VH_STRING)
+        return scatter_strings(traffic, &update);
     if (task->program)
         update.program = *task->program;
     return vh_traffic_queue(traffic, &update);

@@ -85,6 +85,17 @@ static void scatters_change_rows_and_refuse_strays(void **state)
     assert_tensor_is(stored_value(r, "v"), "float32 [[11,0],[6,4],[8,9]]");
 }
 
+static void rows_of_strings_can_be_replaced(void **state)
+{
+    rig *r = *state;
+    add_variable(r, "v", "string ['a','b','c']");
+    add_constant(r, "ids", "int32 [2,0]");
+    add_input(r, "rows", VH_STRING, NULL);
+    add_node(r, "set", "ScatterUpdate", "v ids rows");
+    assert_fetches(r, TEXTS("rows", "string ['x','']"), "set", "string ['','b','x']");
+    assert_fetches(r, TEXTS("rows", "string 'y'"), "set", "string ['y','b','y']");
+}
+
 static void a_variable_that_is_only_gathered_is_not_read_whole(void **state)
 {
     rig *r = *state;
@@ -230,6 +241,7 @@ int main(void)
         rig_test(a_reference_is_read_when_its_user_is_ready),
         rig_test(an_assignment_creates_a_variable_or_changes_an_open_shape),
         rig_test(scatters_change_rows_and_refuse_strays),
+        rig_test(rows_of_strings_can_be_replaced),
         rig_test(a_variable_that_is_only_gathered_is_not_read_whole),
         rig_test(an_apply_op_reads_nothing_and_draws_its_slot_beside_its_variable),
         rig_test(arithmetic_that_ends_in_a_write_runs_on_the_server),
