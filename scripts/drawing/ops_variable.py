@@ -108,9 +108,7 @@ def both_kinds(*names: str) -> list[str]:
 )
 def scatter(d: Draw, op: str) -> Any:
     attribute = "dtype" if "dtype" in attribute_names(op) else "T"
-    # A step cannot change rows of strings: see docs/arithmetic.md.
-    replaceable = EVERY_TYPE if "Nd" in op else (*NUMBERS, "bool")
-    dtype, shape = d.dtype(replaceable if "Update" in op else REALS, attribute), d.shape(1, least=1)
+    dtype, shape = d.dtype(EVERY_TYPE if "Update" in op else REALS, attribute), d.shape(1, least=1)
     variable = filled(d, dtype, shape)
     if "Nd" in op:
         indices, named = coordinates(d, shape, "Update" in op)

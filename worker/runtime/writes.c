@@ -153,10 +153,13 @@ vh_status vh_write(vh_traffic *traffic, vh_task *task)
     vh_unsent update = {write->rule, write->variable_count};
     VH_TRY(open_cells(traffic, task, &update));
     VH_TRY(read_scalars(task, &update));
-    if (write->ids && vh_tensor_count(task->values[write->ids]) == 0)
-        return VH_OK;
     if (write->operand)
         VH_TRY(take_operand(task, &update));
+    if (update.ids && vh_tensor_count(update.ids) == 0) {
+        vh_tensor_free(update.operand);
+        vh_tensor_free(update.ids);
+        return VH_OK;
+    }
     if (update.ids && update.cells[0]->variable->dtype == VH_STRING)
         return scatter_strings(traffic, &update);
     if (task->program)

@@ -49,6 +49,14 @@ static void integers_wrap_and_divide_as_tensorflow_does(void **state)
     assert_op_fails("Pow", "", TEXTS("int32 [2]", "int32 [-1]"), "negative power");
 }
 
+static void a_short_quotient_is_rounded_before_it_is_cut(void **state)
+{
+    (void)state;
+    const char *const *in = TEXTS("bfloat16 [3.015625]", "bfloat16 [1.0078125]"); /* 2.9922 */
+    assert_op("FloorDiv", "", in, TEXTS("bfloat16 [3]"));
+    assert_op("TruncateDiv", "", in, TEXTS("bfloat16 [3]"));
+}
+
 static void bits_are_counted_and_shifted_within_the_declared_width(void **state)
 {
     (void)state;
@@ -140,6 +148,7 @@ int main(void)
         cmocka_unit_test(operands_broadcast_against_each_other),
         cmocka_unit_test(broadcasting_holds_across_blocks),
         cmocka_unit_test(integers_wrap_and_divide_as_tensorflow_does),
+        cmocka_unit_test(a_short_quotient_is_rounded_before_it_is_cut),
         cmocka_unit_test(bits_are_counted_and_shifted_within_the_declared_width),
         cmocka_unit_test(nan_and_infinity_pass_through_where_they_should),
         cmocka_unit_test(functions_cover_whole_vectors_and_the_rest),

@@ -82,6 +82,9 @@ static void scatters_change_rows_and_refuse_strays(void **state)
                    "float32 [[11,0],[6,4],[8,9]]");
     assert_fails(try_run(r, TEXTS("ids", "int32 [0,3]", "rows", "float32 1"), "", "add"),
                  VH_INVALID_ARGUMENT, "node 'add'");
+    assert_ok(try_run(r, TEXTS("ids", "int32[0] []", "rows", "float32[0,2] []"), "", "add"));
+    assert_fails(try_run(r, TEXTS("ids", "int32[0] []", "rows", "float32 [[1,1]]"), "", "add"),
+                 VH_INVALID_ARGUMENT, "shape");
     assert_tensor_is(stored_value(r, "v"), "float32 [[11,0],[6,4],[8,9]]");
 }
 

@@ -26,13 +26,28 @@ VH_FORMULA(clip, VH_REALS, (c < a ? c : a) < b ? b : (c < a ? c : a));
 #define REMAINDER (b == -1 ? 0 : a % b)
 #define ROUNDED_UP(remainder) ((remainder) != 0 && ((remainder) < 0) != (b < 0))
 
+/* A quotient is rounded to the declared type before it is cut, which can change it by a whole 1. */
+static double as_stored(double quotient, vh_dtype dtype)
+{
+    if (dtype == VH_FLOAT16)
+        return vh_float16_to_float(vh_float16_from_float((float)quotient));
+    if (dtype == VH_BFLOAT16)
+        return vh_bfloat16_to_float(vh_bfloat16_from_float((float)quotient));
+    return quotient;
+}
+
+static double declared_type(const vh_math *m)
+{
+    return m->declared;
+}
+
 VH_FORMULA(divide, VH_INEXACT, a / b);
 VH_FORMULA(divide, VH_SIGNED, QUOTIENT);
 VH_FORMULA(divide, VH_UNSIGNED, a / b);
-VH_FORMULA(truncate_divide, VH_FLOATS, VH_LIBM(trunc, a / b));
+VH_FORMULA(truncate_divide, VH_FLOATS, trunc(as_stored(a / b, (vh_dtype)c)));
 VH_FORMULA(truncate_divide, VH_SIGNED, QUOTIENT);
 VH_FORMULA(truncate_divide, VH_UNSIGNED, a / b);
-VH_FORMULA(floor_divide, VH_FLOATS, VH_LIBM(floor, a / b));
+VH_FORMULA(floor_divide, VH_FLOATS, floor(as_stored(a / b, (vh_dtype)c)));
 VH_FORMULA(floor_divide, VH_SIGNED, QUOTIENT - ROUNDED_UP(REMAINDER));
 VH_FORMULA(floor_divide, VH_UNSIGNED, a / b);
 VH_FORMULA(truncate_mod, VH_FLOATS, VH_LIBM(fmod, a, b));
@@ -225,8 +240,10 @@ static const vh_op ops[] = {
     {"Div", VH_BINARY, VH_MAP_LOOPS(VH_KINDS_NUMBER, &vh_divide_loops, .check = check_divisors)},
     {"RealDiv", VH_BINARY,
      VH_MAP_LOOPS(VH_KINDS_NUMBER, &vh_divide_loops, .check = check_divisors)},
-    {"TruncateDiv", VH_BINARY, VH_MAP(VH_KINDS_REAL, truncate_divide, VH_REALS, DIVISION)},
-    {"FloorDiv", VH_BINARY, VH_MAP(VH_KINDS_REAL, floor_divide, VH_REALS, DIVISION)},
+    {"TruncateDiv", VH_BINARY,
+     VH_MAP(VH_KINDS_REAL, truncate_divide, VH_REALS, DIVISION, .constant = declared_type)},
+    {"FloorDiv", VH_BINARY,
+     VH_MAP(VH_KINDS_REAL, floor_divide, VH_REALS, DIVISION, .constant = declared_type)},
     {"Mod", VH_BINARY, VH_MAP(VH_KINDS_REAL, truncate_mod, VH_REALS, DIVISION)},
     {"TruncateMod", VH_BINARY, VH_MAP(VH_KINDS_REAL, truncate_mod, VH_REALS, DIVISION)},
     {"FloorMod", VH_BINARY, VH_MAP(VH_KINDS_REAL, floor_mod, VH_REALS, DIVISION)},
