@@ -36,8 +36,7 @@ static json_t *member(json_t *object, const char *name)
 {
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(object, key, value)
-    {
+    json_object_foreach (object, key, value) {
         if (g_ascii_strcasecmp(key, name) == 0)
             return value;
     }
