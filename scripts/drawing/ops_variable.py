@@ -57,7 +57,7 @@ def filled(d: Draw, dtype: str, shape: list[int]) -> Variable:
 def assignment(d: Draw, op: str) -> Any:
     dtype, shape = d.dtype(NUMBERS if "Add" in op or "Sub" in op else EVERY_TYPE), d.shape()
     variable = Variable(d, dtype, shape)
-    if op.startswith("Assign") or d.chance(0.9):
+    if op.startswith("Assign") or 0 in shape or d.chance(0.9):
         variable.assign(d.array(dtype, shape))
     if op.startswith("Assign"):
         checked = {"validate_shape": True} if op == "AssignVariableOp" else {}
