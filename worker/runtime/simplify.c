@@ -61,11 +61,52 @@ static void fold(vh_plan *plan, vh_task *task)
     task->input_count = kept;
 }
 
+static bool is_pure(const vh_task *task)
+{
+    return task->role == VH_ROLE_FORWARD ||
+           (task->role == VH_ROLE_KERNEL && !(task->op->flags & VH_OP_STATEFUL));
+}
+
+/* It still waits for its inputs, and passes on their deadness, but no longer needs their values. */
+static void skip_work(vh_plan *plan, vh_task *task)
+{
+    int kept = 0;
+    for (int i = 0; i < task->input_count; i++) {
+        vh_task *source = task->inputs[i].task;
+        if (is_pure(source)) {
+            source->uses--;
+            vh_task_wait(plan, task, source, VH_CONTROL);
+        } else {
+            task->inputs[kept++] = task->inputs[i];
+        }
+    }
+    task->input_count = kept;
+    task->output_count = 0;
+    task->role = VH_ROLE_CONSTANT;
+}
+
+/*
+ * TensorFlow ties each pair of gradients together with control edges, so the gradient of a first
+ * layer's input is waited for and never used. That can be a third of a step. Targets always run.
+ */
+static void skip_unused_results(vh_plan *plan)
+{
+    for (const vh_wait *target = plan->sink->waits; target; target = target->next)
+        target->task->uses++;
+    for (guint i = plan->tasks->len; i-- > 0;) {
+        vh_task *task = plan->tasks->pdata[i];
+        if (is_pure(task) && task->uses == 0)
+            skip_work(plan, task);
+    }
+}
+
 void vh_plan_simplify(vh_plan *plan)
 {
     VH_EACH_TASK (task, plan->tasks) {
         skip_forwards(task);
         fold(plan, task);
     }
+    vh_plan_prune(plan);
+    skip_unused_results(plan);
     vh_plan_prune(plan);
 }

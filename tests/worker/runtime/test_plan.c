@@ -13,6 +13,21 @@ static void a_step_runs_only_what_its_fetches_need(void **state)
     assert_fetches(r, TEXTS("x", "int32 5"), "x", "int32 5");
 }
 
+static void a_result_that_is_only_waited_for_is_not_computed(void **state)
+{
+    rig *r = *state;
+    add_input(r, "x", VH_INT32, NULL);
+    add_variable(r, "count", "int32 0");
+    add_constant(r, "one", "int32 1");
+    add_node(r, "counted", "AssignAdd", "count one");
+    add_node(r, "would_fail", "FloorDiv", "one x ^counted");
+    add_node(r, "unused", "Neg", "would_fail");
+    add_node(r, "y", "Square", "x ^unused");
+    assert_fetches(r, TEXTS("x", "int32 0"), "y", "int32 0");
+    assert_fetches(r, NULL, "count", "int32 1");
+    assert_fails(try_run(r, TEXTS("x", "int32 0"), "", "unused"), VH_INVALID_ARGUMENT, "would_fail");
+}
+
 static void kernels_never_overwrite_feeds_or_folded_constants(void **state)
 {
     rig *r = *state;
@@ -111,6 +126,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(a_step_runs_only_what_its_fetches_need),
+        rig_test(a_result_that_is_only_waited_for_is_not_computed),
         rig_test(kernels_never_overwrite_feeds_or_folded_constants),
         rig_test(a_bad_request_names_its_cause_and_changes_nothing),
         rig_test(all_unsupported_ops_are_listed_and_can_be_fed_past),
