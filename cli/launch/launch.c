@@ -57,7 +57,9 @@ static char **worker_environment(const char *cluster)
     cpu_set_t cores;
     uint64_t count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (guint)CPU_COUNT(&cores)
                                                                      : g_get_num_processors();
-    set_number(&environment, "VARHOLD_THREADS", MAX(count / MAX(worker_count, 1), 1), FALSE);
+    /* Twice its share, to use the cores that others leave while they wait for the servers. */
+    set_number(&environment, "VARHOLD_THREADS", CLAMP(2 * count / MAX(worker_count, 1), 1, count),
+               FALSE);
     return environment;
 }
 

@@ -18,7 +18,7 @@ def test_each_worker_gets_the_cluster_its_rank_and_a_share_of_the_cores(shell):
     script = "echo $VARHOLD_RANK $VARHOLD_WORKERS $VARHOLD_THREADS $VARHOLD_CLUSTER; varhold ls"
     output = shell(*LAUNCH, "--ps", 2, "--workers", 3, "--", "sh", "-c", script)
     lines = sorted(line.split() for line in output.splitlines())
-    threads = str(max(len(os.sched_getaffinity(0)) // 3, 1))
+    threads = str(max(2 * len(os.sched_getaffinity(0)) // 3, 1))
     assert [line[:3] for line in lines] == [[rank, "3", threads] for rank in "012"]
     assert all(line[3] == lines[0][3] and line[3].count(",") == 1 for line in lines)
     assert shell.processes() == {}

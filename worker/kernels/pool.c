@@ -10,7 +10,7 @@
 #include "varhold/kernel.h"
 
 /* Long enough to bridge the serial parts of a step, short enough to cost nothing when idle. */
-#define POLL_SECONDS 200e-6
+#define POLL_SECONDS 50e-6
 
 /* A range must be worth its hand-off. */
 #define LEAST_NANOSECONDS 8000.0

@@ -21,7 +21,7 @@
 #define LEAST_SIDE 16
 #define ALIGN 16
 
-#define LONG_SIDE 256
+#define LONG_SIDE 512
 
 typedef struct {
     const vh_gemm *gemm;
