@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -228,6 +229,16 @@ static void read_route(zmq_msg_t *frame, vh_arrival *arrival)
         memcpy(&arrival->route, id + 1, sizeof arrival->route);
 }
 
+/* Loopback has no congestion, and pacing, as by BBR, only slows it. Every user may choose Reno. */
+static void stop_pacing_on_loopback(int descriptor)
+{
+    vh_endpoint peer = {0};
+    if (getpeername(descriptor, (struct sockaddr *)&peer.socket,
+                    &(socklen_t){sizeof peer.socket}) == 0 &&
+        vh_endpoint_is_loopback(&peer))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 bool vh_channel_receive(vh_channel *channel, vh_arrival *out)
 {
     *out = (vh_arrival){.descriptor = -1};
@@ -248,6 +259,7 @@ bool vh_channel_receive(vh_channel *channel, vh_arrival *out)
         } else {
             out->is_control = true;
             out->descriptor = zmq_msg_get(&frame, ZMQ_SRCFD);
+            stop_pacing_on_loopback(out->descriptor);
         }
     }
     zmq_msg_close(&frame);
