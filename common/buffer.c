@@ -194,9 +194,10 @@ void *vh_buffer_data(const vh_buffer *buffer)
     return buffer->data;
 }
 
-bool vh_buffer_is_exclusive(const vh_buffer *buffer)
+bool vh_buffer_is_exclusive(const vh_buffer *buffer, size_t counts)
 {
-    return buffer->block_size && atomic_load_explicit(&buffer->owners, memory_order_acquire) == 1;
+    return buffer->block_size &&
+           atomic_load_explicit(&buffer->owners, memory_order_acquire) == counts;
 }
 
 vh_status vh_span_new(size_t size, vh_span *out)

@@ -18,8 +18,8 @@ vh_buffer *vh_buffer_ref(vh_buffer *buffer);
 void vh_buffer_free(vh_buffer *buffer);
 void *vh_buffer_data(const vh_buffer *buffer);
 
-/** Whether the caller may write: it is the only owner, and the memory is not someone else's. */
-bool vh_buffer_is_exclusive(const vh_buffer *buffer);
+/** Whether a caller with `counts` on it may write: there are no more, and the memory is ours. */
+bool vh_buffer_is_exclusive(const vh_buffer *buffer, size_t counts);
 
 /** Bytes inside a buffer, with a count on it. */
 typedef struct vh_span {

@@ -7,17 +7,30 @@ static size_t padding_after(size_t size)
     return -size % 8;
 }
 
+static vh_span *last_frame(const vh_payload *payload)
+{
+    GArray *frames = payload->message.frames;
+    return frames ? &g_array_index(frames, vh_span, frames->len - 1) : NULL;
+}
+
 void vh_payload_share(vh_payload *payload, vh_span frame)
 {
-    vh_message_add_frame(&payload->message, frame);
+    /* Each frame costs a short packet or two, so neighbours in one buffer travel as one. */
+    vh_span *last = last_frame(payload);
+    if (last && last->owner == frame.owner && last->data + last->size == frame.data &&
+        padding_after(last->size) == 0 && last->size + frame.size <= VH_JOINED_FRAME_BYTES) {
+        last->size += frame.size;
+        vh_buffer_free(frame.owner);
+    } else {
+        vh_message_add_frame(&payload->message, frame);
+    }
     payload->bytes += frame.size;
     payload->room = 0;
 }
 
 static char *extend_last_frame(vh_payload *payload, size_t size)
 {
-    GArray *frames = payload->message.frames;
-    vh_span *frame = &g_array_index(frames, vh_span, frames->len - 1);
+    vh_span *frame = last_frame(payload);
     size_t padding = padding_after(frame->size);
     char *piece = (char *)memset(frame->data + frame->size, 0, padding) + padding;
     frame->size += padding + size;

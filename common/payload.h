@@ -1,9 +1,9 @@
 /*
  * The tensor bytes of a message, as a sequence of pieces.
  *
- * A large piece is a frame of its own, so that neither side copies it. Small ones share frames,
- * each aligned to 8 bytes. An operand travels as pieces of VH_CHUNK_BYTES, which are also the
- * units in which a server keeps and stores values.
+ * Large pieces are sent as they lie, and neither side copies them. Small ones are packed into
+ * frames, each aligned to 8 bytes. An operand travels as pieces of VH_CHUNK_BYTES, which are also
+ * the units in which a server keeps and stores values.
  */
 #pragma once
 
@@ -12,8 +12,11 @@
 /** With a buffer's header it is 256 KiB, and with LMDB's and our checksum it fits 64 pages. */
 #define VH_CHUNK_BYTES ((size_t)262080)
 
-/** From this size on, a piece has its own frame. */
+/** From this size on, a piece is not packed with others. */
 #define VH_OWN_FRAME_BYTES ((size_t)8192)
+
+/** Pieces that follow each other in one buffer share a frame of up to this size. */
+#define VH_JOINED_FRAME_BYTES (8 * VH_CHUNK_BYTES)
 
 typedef struct vh_payload {
     vh_message message;

@@ -255,7 +255,7 @@ VH_TENSOR_ACCESSORS(DEFINE_ACCESSOR)
 bool vh_tensor_is_exclusive(const vh_tensor *tensor)
 {
     return atomic_load_explicit(&tensor->owners, memory_order_acquire) == 1 && tensor->buffer &&
-           (tensor->object_type || vh_buffer_is_exclusive(tensor->buffer));
+           (tensor->object_type || vh_buffer_is_exclusive(tensor->buffer, 1));
 }
 
 vh_span vh_tensor_span(const vh_tensor *tensor)

@@ -31,7 +31,7 @@ vh_status vh_value_new(vh_dtype dtype, size_t rank, const int64_t *dims, size_t 
 
 vh_status vh_value_take(vh_payload_reader *reader, size_t bytes, vh_value **out)
 {
-    size_t most = vh_message_frame_count(reader->message) * VH_CHUNK_BYTES;
+    size_t most = vh_message_frame_count(reader->message) * VH_JOINED_FRAME_BYTES;
     g_autoptr(vh_value) value = NULL;
     if (vh_value_new(VH_UINT8, 1, (int64_t[]){(int64_t)bytes}, most, &value) != VH_OK)
         return vh_fail(VH_INVALID_ARGUMENT, "a message holds fewer bytes than its header says");
@@ -105,19 +105,43 @@ void vh_value_set_chunk(vh_value *value, size_t offset, vh_span span)
     *chunk = (vh_chunk){span.owner, span.data};
 }
 
+/* Whether `count` chunks from `first` on fill one buffer that nothing else uses. */
+static bool owns_alone(const vh_value *value, size_t first, size_t count)
+{
+    const vh_chunk *chunks = &value->chunks[first];
+    for (size_t i = 0; i < count; i++) {
+        if (!chunks[i].data || chunks[i].owner != chunks->owner ||
+            chunks[i].data != chunks->data + i * VH_CHUNK_BYTES)
+            return false;
+    }
+    return vh_buffer_is_exclusive(chunks->owner, count);
+}
+
+static vh_status give_own_buffer(vh_value *value, size_t first, size_t count, bool keep_contents)
+{
+    size_t offset = first * VH_CHUNK_BYTES;
+    vh_span copy;
+    VH_TRY(vh_span_new(MIN(count * VH_CHUNK_BYTES, value->bytes - offset), &copy));
+    if (keep_contents)
+        vh_value_copy_out(value, offset, copy.size, copy.data);
+    for (size_t done = 0; done < copy.size; done += VH_CHUNK_BYTES)
+        vh_value_set_chunk(value, offset + done, vh_span_share(&copy, done, 0));
+    vh_span_clear(&copy);
+    return VH_OK;
+}
+
 vh_status vh_value_open(vh_value *value, size_t offset, bool overwrites, char **out)
 {
     vh_chunk *chunk = &value->chunks[offset / VH_CHUNK_BYTES];
-    size_t within = offset % VH_CHUNK_BYTES, first = offset - within;
-    if (!chunk->exclusive && !(chunk->data && vh_buffer_is_exclusive(chunk->owner))) {
-        vh_span copy;
-        VH_TRY(vh_span_new(vh_value_run(value, first, VH_CHUNK_BYTES), &copy));
-        if (!overwrites)
-            memcpy(copy.data, vh_value_at(value, first), copy.size);
-        vh_value_set_chunk(value, first, copy);
+    if (!chunk->exclusive) {
+        /* A value that fits a frame is kept in one piece, so that it is sent as one. */
+        bool whole = value->bytes <= VH_JOINED_FRAME_BYTES;
+        size_t first = whole ? 0 : offset / VH_CHUNK_BYTES, count = whole ? value->chunk_count : 1;
+        if (!owns_alone(value, first, count))
+            VH_TRY(give_own_buffer(value, first, count, !overwrites || count > 1));
+        chunk->exclusive = true;
     }
-    chunk->exclusive = true;
-    *out = chunk->data + within;
+    *out = chunk->data + offset % VH_CHUNK_BYTES;
     return VH_OK;
 }
 

@@ -41,7 +41,7 @@ enum vh_flags {
      */
     VH_NO_WAIT = 1,
 
-    /** The caller will never change the tensors, so the client may hold them and not copy them. */
+    /** The caller will never change the tensors, so the client need not copy them. */
     VH_SHARE = 2,
 
     /** One instant on each server will do, in place of one cut across all. One round trip. */

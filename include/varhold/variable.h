@@ -138,7 +138,8 @@ typedef struct vh_read {
     vh_tensor *value;
 } vh_read;
 
-/** Reads many variables as they were at one cut across the servers. Takes VH_PER_SERVER. */
+/** Reads many variables as they were at one cut across the servers. Takes VH_PER_SERVER, and
+ * VH_SHARE for the new tensors. */
 VH_API VH_NODISCARD vh_status vh_client_read(vh_client *client, vh_read *reads, size_t count,
                                              unsigned flags);
 

@@ -56,7 +56,7 @@ vh_status vh_part_open(vh_part *part, size_t offset, size_t size, bool overwrite
 
 vh_status vh_part_write(vh_part *part, size_t offset, const vh_span *bytes)
 {
-    /* Smaller pieces share a frame with others, which they would keep alive. */
+    /* Smaller pieces are packed in a frame with others, which they would keep alive. */
     if (bytes->owner && bytes->size >= VH_OWN_FRAME_BYTES &&
         is_whole_chunk(part->value, offset, bytes->size)) {
         vh_ledger_touch(part->ledger, offset, bytes->size);

@@ -155,6 +155,24 @@ static void a_crash_cannot_undo_a_value_that_was_read_after_its_version(void **s
                  "written since");
 }
 
+static void a_value_read_without_a_copy_does_not_change_with_the_variable(void **state)
+{
+    (void)state;
+    g_autoptr(vh_sim) sim = sim_new(1, 1);
+    g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 400000, 1);
+    assert_ok(add_to_all(w, 1, 0));
+    vh_read first = {w}, second = {w};
+    assert_ok(vh_client_read(w->client, &first, 1, VH_SHARE));
+    assert_ok(vh_client_read(w->client, &second, 1, VH_SHARE));
+    assert_ptr_equal(vh_tensor_data(first.value), vh_tensor_data(second.value));
+
+    assert_ok(add_to_all(w, 1, 0));
+
+    assert_true(uniform_value(first.value) == 1 && value_of(w) == 2);
+    vh_tensor_free(first.value);
+    vh_tensor_free(second.value);
+}
+
 static vh_status take_step(const vh_variable *w, uint64_t step)
 {
     g_autoptr(vh_tensor) one = filled_with(1, VH_SCALAR);
@@ -281,6 +299,7 @@ int main(void)
         cmocka_unit_test(a_refused_request_changes_none_of_its_variables),
         cmocka_unit_test(a_full_disk_refuses_new_writes_and_keeps_those_applied),
         cmocka_unit_test(a_crash_cannot_undo_a_value_that_was_read_after_its_version),
+        cmocka_unit_test(a_value_read_without_a_copy_does_not_change_with_the_variable),
         cmocka_unit_test(a_step_that_reached_one_server_is_finished_by_the_successor),
         cmocka_unit_test(a_successor_fences_its_predecessor),
         cmocka_unit_test(wiped_missing_and_foreign_shards_are_errors),

@@ -93,7 +93,7 @@ static vh_status fetch(vh_traffic *traffic, const wanted *list, size_t count)
         reads[i].variable = list[i].cell->handle;
         reads[i].ids = list[i].gather ? list[i].gather->values[1] : NULL;
     }
-    VH_TRY(vh_client_read(traffic->cells->client, reads, count, VH_PER_SERVER));
+    VH_TRY(vh_client_read(traffic->cells->client, reads, count, VH_PER_SERVER | VH_SHARE));
     for (size_t i = 0; i < count; i++) {
         vh_cell *cell = list[i].cell;
         if (list[i].gather) {

@@ -273,7 +273,7 @@ static void read_everything(world *w, model *unused)
         listed[count++] = m;
     }
     assert_int_equal(count, list.count);
-    assert_ok(vh_client_read(w->client, reads, count, 0));
+    assert_ok(vh_client_read(w->client, reads, count, some_flags(w) & VH_SHARE));
     for (size_t i = 0; i < count; i++) {
         g_autoptr(vh_tensor) want =
             as_tensor(listed[i]->dtype, &listed[i]->shape, listed[i]->values);

@@ -5,6 +5,7 @@
 #include "worker/client/variable/cut.h"
 
 #define PIECE_BYTES (4 * VH_CHUNK_BYTES)
+#define AT_ONCE_BYTES VH_JOINED_FRAME_BYTES
 #define PIECES_IN_FLIGHT 8
 
 /* A place in a stream: a source, and how much of it is done. */
@@ -78,10 +79,11 @@ static vh_status plan_query(stream *s, vh_query **out)
     bool first = s->asked.index == 0 && s->asked.offset == 0;
     for (size_t i = 0; first && s->pinned && i < s->n_sources; i++)
         vh_query_add(query, VH_WIRE_OP(PIN))->part = part_of(s->sources[i]);
-    bool all_at_once = !s->snapshot;
     for (size_t used = 0, bytes;
-         s->asked.index < s->n_sources && (all_at_once || used < PIECE_BYTES); used += bytes) {
-        VH_TRY(ask_for(query, s->sources[s->asked.index], s->asked.offset, PIECE_BYTES, &bytes));
+         s->asked.index < s->n_sources && (!s->snapshot || used < PIECE_BYTES); used += bytes) {
+        const vh_source *source = s->sources[s->asked.index];
+        size_t most = source->selection.bytes <= AT_ONCE_BYTES ? AT_ONCE_BYTES : PIECE_BYTES;
+        VH_TRY(ask_for(query, source, s->asked.offset, most, &bytes));
         advance(&s->asked, s, bytes);
     }
     query->request->unpin = s->pinned && s->asked.index == s->n_sources;
@@ -98,6 +100,14 @@ static vh_status keep_asking(stream *s)
     return VH_OK;
 }
 
+static vh_status share_frame(const vh_source *source, const vh_span *frame)
+{
+    VH_TRY(vh_tensor_wrap(source->variable->dtype, vh_tensor_shape(source->target), frame->data,
+                          (void (*)(void *))vh_buffer_free, frame->owner, source->shared));
+    vh_buffer_ref(frame->owner);
+    return VH_OK;
+}
+
 static vh_status deliver_op(stream *s, vh_payload_reader *reader, size_t bytes)
 {
     VH_REQUIRE(s->delivered.index < s->n_sources);
@@ -107,11 +117,17 @@ static vh_status deliver_op(stream *s, vh_payload_reader *reader, size_t bytes)
         source->selection = vh_select_box(NULL, VH_UINT8, vh_tensor_shape(source->target), NULL);
     }
     VH_REQUIRE(bytes <= source->selection.bytes - s->delivered.offset);
+    if (source->shared)
+        g_clear_pointer(source->shared, vh_tensor_free); /* From an earlier attempt. */
     vh_span piece;
     for (size_t done = 0; done < bytes; done += piece.size) {
         VH_TRY(vh_payload_take_some(reader, bytes - done, &piece));
-        vh_selection_unpack(&source->selection, s->delivered.offset + done, piece.size, piece.data,
-                            vh_tensor_data(source->target));
+        if (source->shared && piece.size >= VH_OWN_FRAME_BYTES &&
+            piece.size == vh_tensor_bytes(source->target))
+            VH_TRY(share_frame(source, &piece));
+        else
+            vh_selection_unpack(&source->selection, s->delivered.offset + done, piece.size,
+                                piece.data, vh_tensor_data(source->target));
     }
     advance(&s->delivered, s, bytes);
     return VH_OK;
@@ -205,7 +221,7 @@ vh_status vh_fetch(vh_client *client, vh_source *sources, size_t count, uint64_t
     for (int shard = 0; shard < client->shard_count; shard++) {
         stream *s = &f.streams[shard];
         s->channel = client->shards[shard];
-        s->pinned = !snapshot && s->bytes > PIECE_BYTES;
+        s->pinned = !snapshot && s->bytes > AT_ONCE_BYTES;
         s->snapshot = s->pinned ? ++client->last_serial : snapshot;
     }
     vh_status status = run(&f, at_one_cut && !snapshot);

@@ -16,6 +16,9 @@ typedef struct vh_source {
 
     /** If NULL, the whole part is fetched, whatever its size, into a new uint8 vector here. */
     vh_tensor *target;
+
+    /** If set, and all of `target` arrives in one frame, this gets that frame instead of a copy. */
+    vh_tensor **shared;
 } vh_source;
 
 /**

@@ -11,7 +11,8 @@ typedef struct {
     vh_arena *arena;
     vh_source *sources;
     size_t n_sources;
-    vh_tensor **made; /* By read: the tensor that the caller gets on success. */
+    vh_tensor **made;   /* By read: the tensor that the caller gets on success, */
+    vh_tensor **shared; /* unless there is one here. NULL without VH_SHARE. */
 } reading;
 
 static void add_source(reading *r, vh_source source)
@@ -20,13 +21,15 @@ static void add_source(reading *r, vh_source source)
         VH_WIRE_APPEND(r->arena, r, sources, source);
 }
 
-static void add_box_sources(reading *r, const vh_read *read, vh_tensor *target)
+static void add_box_sources(reading *r, const vh_read *read, vh_tensor *target,
+                            vh_tensor **shared_frame)
 {
     const vh_variable *variable = read->variable;
     const vh_shape *shape = vh_tensor_shape(target);
     if (!read->box && variable->slice_count == 1) {
-        add_source(r, (vh_source){variable, 0, NULL,
-                                  vh_select_box(NULL, variable->dtype, shape, NULL), target});
+        add_source(r,
+                   (vh_source){variable, 0, NULL, vh_select_box(NULL, variable->dtype, shape, NULL),
+                               target, shared_frame});
         return;
     }
     vh_box wanted = read->box ? *read->box : vh_box_whole(shape), shared;
@@ -42,8 +45,9 @@ static void add_box_sources(reading *r, const vh_read *read, vh_tensor *target)
     }
 }
 
-static vh_status plan_read(reading *r, const vh_read *read, vh_tensor **made)
+static vh_status plan_read(reading *r, const vh_read *read, size_t index)
 {
+    vh_tensor **made = &r->made[index];
     const vh_variable *variable = read->variable;
     VH_REQUIRE(!read->box || !read->ids);
     vh_rows rows;
@@ -62,7 +66,7 @@ static vh_status plan_read(reading *r, const vh_read *read, vh_tensor **made)
 
     vh_tensor *target = read->value ? read->value : *made;
     if (variable->dtype != VH_STRING && !read->ids) {
-        add_box_sources(r, read, target);
+        add_box_sources(r, read, target, r->shared && !read->value ? &r->shared[index] : NULL);
         return VH_OK;
     }
     for (int i = 0; i < variable->slice_count; i++) {
@@ -152,7 +156,7 @@ static vh_status read_all(reading *r, const vh_read *reads, size_t count, unsign
             return vh_fail(VH_INVALID_ARGUMENT,
                            "one read takes live variables, or those of one snapshot");
         first_sources[i] = r->n_sources;
-        VH_TRY(plan_read(r, &reads[i], &r->made[i]));
+        VH_TRY(plan_read(r, &reads[i], i));
     }
     VH_TRY(fetch_all(r, reads[0].variable, flags));
     for (size_t i = 0; i < count; i++) {
@@ -171,9 +175,15 @@ vh_status vh_client_read(vh_client *client, vh_read *reads, size_t count, unsign
         return VH_OK;
     g_autoptr(vh_arena) arena = vh_arena_new();
     reading r = {client, arena, .made = vh_arena_alloc(arena, count * sizeof(vh_tensor *))};
+    if (flags & VH_SHARE)
+        r.shared = vh_arena_alloc(arena, count * sizeof(vh_tensor *));
     vh_status status = read_all(&r, reads, count, flags);
     drop_string_bytes(&r);
     for (size_t i = 0; i < count; i++) {
+        if (r.shared && r.shared[i]) {
+            vh_tensor_free(r.made[i]);
+            r.made[i] = r.shared[i];
+        }
         if (status == VH_OK && r.made[i])
             reads[i].value = r.made[i];
         else
