@@ -178,9 +178,8 @@ static bool try_program(vh_order *order, vh_task *write, bool takes_neighbours)
                   vh_dtype_is(cell->variable->dtype, VH_KIND_FLOAT),
                   takes_neighbours,
                   on_server,
-                  .variables = {write->inputs[0]},
-                  .variable_count = 1,
                   .absorbed = absorbed};
+    c.variables[c.variable_count++] = write->inputs[0];
     if (!is_on_server(&c, write->inputs[1].task, 0))
         return false;
     int result = compile(&c, write->inputs[1], 0);

@@ -25,7 +25,8 @@ static void a_result_that_is_only_waited_for_is_not_computed(void **state)
     add_node(r, "y", "Square", "x ^unused");
     assert_fetches(r, TEXTS("x", "int32 0"), "y", "int32 0");
     assert_fetches(r, NULL, "count", "int32 1");
-    assert_fails(try_run(r, TEXTS("x", "int32 0"), "", "unused"), VH_INVALID_ARGUMENT, "would_fail");
+    assert_fails(try_run(r, TEXTS("x", "int32 0"), "", "unused"), VH_INVALID_ARGUMENT,
+                 "would_fail");
 }
 
 static void kernels_never_overwrite_feeds_or_folded_constants(void **state)

@@ -251,6 +251,7 @@ static void draft_clear(draft *d)
 Vh__Remote__Part **vh_split(const vh_sites *sites, vh_arena *arena)
 {
     int count = sites->worker_count + 1;
+    g_assert(count > VH_HOME);
     g_autofree draft *drafts = g_new(draft, count);
     for (int peer = 0; peer < count; peer++)
         drafts[peer] = draft_new(peer);
