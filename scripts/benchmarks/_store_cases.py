@@ -19,9 +19,8 @@ import numpy as np
 
 import varhold
 
-# As in the baseline's defaults.
-SIZES = (4096, 1 << 20, 16 << 20, 256 << 20)
-ROWS, WIDTH, IDS = 1 << 22, 64, 4096
+SIZES = (4096, 1 << 20, 4 << 20, 16 << 20, 256 << 20)
+ROWS, WIDTH, IDS = 1 << 22, 64, 4096  # As in the baseline's defaults.
 DRAWS = 1024  # Batches of ids, drawn beforehand.
 
 

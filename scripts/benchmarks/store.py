@@ -19,8 +19,10 @@ def run(bench: Bench) -> None:
         return {f"{side} {case['label']}": case[side] for case in found for side in ("C", "Python")}
 
     def tensorflow() -> Figures:
-        wanted = any(baseline_of.values())
-        return dict(json_lines(bench.python, REFERENCE / "tf_store.py")[-1]) if wanted else {}
+        if not any(baseline_of.values()):
+            return {}
+        sizes = sorted({name.split()[1] for name in baseline_of.values() if " " in name})
+        return dict(json_lines(bench.python, REFERENCE / "tf_store.py", "--bytes", *sizes)[-1])
 
     seconds = bench.medians({"varhold": varhold, "TensorFlow": tensorflow})
     rows = []
