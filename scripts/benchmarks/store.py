@@ -4,6 +4,8 @@ from pathlib import Path
 
 from benchmarks.frame import BUILD, REFERENCE, Bench, Figures, json_lines, print_table
 
+QUICK = 100  # µs. In slower calls, noise hides what Python adds.
+
 
 def run(bench: Bench) -> None:
     baseline_of: dict[str, str] = {}
@@ -30,7 +32,7 @@ def run(bench: Bench) -> None:
         c, python = (seconds["varhold"][f"{side} {label}"] * 1e6 for side in ("C", "Python"))
         theirs = seconds["TensorFlow"].get(baseline, 0) * 1e6
         beside = [f"{theirs:.0f}", f"{theirs / c:.1f}x", f"{theirs / python:.1f}x"]
-        ours = [f"{c:.1f}", f"{python:.1f}", f"{python - c:+.1f}"]
+        ours = [f"{c:.1f}", f"{python:.1f}", f"{python - c:+.1f}" if c < QUICK else ""]
         rows.append([label, *ours, *(beside if theirs else ["", "", ""])])
     titles = ["Median µs", "C", "Python", "Python adds", "TensorFlow", "C's lead", "Python's lead"]
     print_table(titles, rows)
