@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lmdb.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -12,6 +13,9 @@
 
 /* LMDB keeps what a transaction writes on the heap until it ends. */
 #define TRANSACTION_BYTES ((size_t)64 << 20)
+
+/* From this size on, a transaction is taken to be part of a bulk load. */
+#define LARGE_BYTES ((size_t)8 << 20)
 
 typedef uint32_t checksum;
 
@@ -170,6 +174,36 @@ static int extend_file(vh_db *db, const writer *w)
     return MDB_SUCCESS;
 }
 
+typedef struct {
+    int fd;
+    atomic_bool ended;
+} write_behind;
+
+static void *send_to_disk(void *context)
+{
+    write_behind *job = context;
+    for (; !job->ended; g_usleep(1000))
+        sync_file_range(job->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    return NULL;
+}
+
+/*
+ * LMDB writes every page before it syncs any, which would leave the disk idle meanwhile. And the
+ * engine has these values in memory, so the page cache need not grow by a second copy.
+ */
+static int finish_large(const vh_db *db, MDB_txn *txn)
+{
+    write_behind job = {db->fd};
+    off_t old_end = (off_t)used_bytes(db, &(MDB_stat){0});
+    GThread *thread = g_thread_try_new("varhold-disk", send_to_disk, &job, NULL);
+    int code = mdb_txn_commit(txn);
+    job.ended = true;
+    if (thread)
+        g_thread_join(thread);
+    posix_fadvise(db->fd, old_end, 0, POSIX_FADV_DONTNEED);
+    return code;
+}
+
 static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
 {
     writer w = {.digest = db->digest};
@@ -185,7 +219,7 @@ static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
         mdb_txn_abort(w.txn);
         return code;
     }
-    code = mdb_txn_commit(w.txn);
+    code = w.bytes >= LARGE_BYTES ? finish_large(db, w.txn) : mdb_txn_commit(w.txn);
     if (code == MDB_SUCCESS)
         db->digest = w.digest;
     return code;

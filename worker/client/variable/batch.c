@@ -144,7 +144,8 @@ vh_status vh_batch_fill(vh_batch *batch, const vh_variable *variable, int shard,
         if (vh_draft_cost(draft) > STAGING_BYTES) {
             VH_TRY(vh_window_make_room(batch->client, vh_draft_cost(draft)));
             VH_TRY(vh_failure_report(&batch->receipt->failure));
-            send(batch, shard, header_for(VH_FINISH(KEEP), false), batch->receipt);
+            /* Staged bytes are written once, so there is nothing to gain by waiting. */
+            send(batch, shard, header_for(VH_FINISH(KEEP), true), batch->receipt);
         }
     }
     return VH_OK;
