@@ -120,7 +120,9 @@ def cast(d: Draw, op: str) -> Any:
     undefined = source in FLOATS + COMPLEXES and target in INTEGERS  # Outside the target's range.
     low = 0 if tf.as_dtype(target).is_unsigned else -100
     x = d.uniform(source, d.shape(), low, 100) if undefined else d.array(source, d.shape(), True)
-    return d.call(op, x=x, DstT=target, Truncate=d.chance(0.3))
+    # From float64 to complex64, TensorFlow truncates the whole mantissa away.
+    truncate = d.chance(0.3) and (source, target) != ("float64", "complex64")
+    return d.call(op, x=x, DstT=target, Truncate=truncate)
 
 
 @draws("Real Imag Angle ComplexAbs Complex")

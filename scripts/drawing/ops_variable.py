@@ -162,6 +162,7 @@ def setting(d: Draw, dtype: str, name: str) -> Array:
 def optimizer(d: Draw, op: str) -> Any:
     dtype, shape = d.dtype(FLOATS), d.shape(1, 3, least=1) if "Sparse" in op else d.shape(0, 3)
     d.sums, d.slack = True, 10
+    d.may_spoil &= "SparseApplyAdagradDA" not in op  # TensorFlow would divide by a step of 0.
     names = input_names(op)
     settings = ("lr", "alpha", "beta1_power", "grad")  # One of these follows the variables.
     variables = []
