@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/frame/frame.h"
+#include "varhold/log.h"
 
 #define USAGE_STATUS 2
 
@@ -77,7 +78,10 @@ static int report(const char *name, vh_status status)
         return 0;
     bool stopped = status == VH_CANCELLED && cli_signal();
     fflush(stdout);
-    fprintf(stderr, "varhold %s: %s\n", name, vh_last_error());
+    if (vh_log_is_json())
+        vh_log(VH_LOG_ERROR, VH_LOG_FIELDS("command", name), "%s", vh_last_error());
+    else
+        fprintf(stderr, "varhold %s: %s\n", name, vh_last_error());
     if (stopped) {
         /* Die of the signal, so that a calling script stops too. */
         signal(cli_signal(), SIG_DFL);
@@ -114,6 +118,7 @@ int main(int count, char **words)
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++)
         if (strcmp(words[1], rows[i].name) == 0)
             return report(rows[i].name, run(&rows[i], count, words));
-    cli_notice("varhold: '%s' is not a command; see `varhold --help`", words[1]);
+    vh_set_error("'%s' is not a command; see `varhold --help`", words[1]);
+    fprintf(stderr, "varhold: %s\n", vh_last_error());
     return USAGE_STATUS;
 }

@@ -1,8 +1,9 @@
 #include "varhold/status.h"
 
-#include <glib.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "common/printable.h"
 
 enum {
     MESSAGE_BYTES = 4096
@@ -43,22 +44,6 @@ const char *vh_status_name(vh_status status)
     return (unsigned)status < VH_STATUS_COUNT ? names[status] : "unknown status";
 }
 
-/* Names and paths come from users, and must not break the line or drive a terminal. */
-static void store_printable(const char *text)
-{
-    size_t used = 0;
-    while (*text && used + 8 < sizeof message) {
-        gunichar code = g_utf8_get_char_validated(text, -1);
-        if (g_unichar_validate(code) && !g_unichar_iscntrl(code)) {
-            used += g_unichar_to_utf8(code, message + used);
-            text = g_utf8_next_char(text);
-        } else {
-            used += snprintf(message + used, 5, "\\x%02x", (unsigned char)*text++);
-        }
-    }
-    message[used] = '\0';
-}
-
 void vh_set_error(const char *format, ...)
 {
     char text[MESSAGE_BYTES];
@@ -66,7 +51,7 @@ void vh_set_error(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    store_printable(text);
+    vh_printable_copy(text, message, sizeof message);
 }
 
 void vh_prefix_error(const char *format, ...)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/frame/frame.h"
+#include "varhold/log.h"
 
 #define MAX_OPTIONS 64
 #define FIRST_KEY 256 /* For options with no letter: above every character. */
@@ -29,8 +30,14 @@ static const cli_option key_options[] = {
     {0},
 };
 
-static const cli_option json_options[] = {
+static const char *log_level, *log_format;
+
+static const cli_option output_options[] = {
     {"json", CLI_FLAG, &cli.json, NULL, "Print the result as JSON, on one line"},
+    {"log", CLI_TEXT, &log_level, "LEVEL",
+     "error, warning, notice, info or debug (default: VARHOLD_LOG, else notice)"},
+    {"log-format", CLI_TEXT, &log_format, "FORMAT",
+     "text or json (default: VARHOLD_LOG_FORMAT, else text)"},
     {0},
 };
 
@@ -153,6 +160,18 @@ static vh_status check_arguments(const cli_command *command, const char *name)
     return VH_OK;
 }
 
+/* Through the environment too, so that the processes that a command starts log as it does. */
+static vh_status start_log(void)
+{
+    VH_TRY(vh_log_configure(log_level, log_format));
+    vh_log_adopt_glib();
+    if (log_level)
+        g_setenv("VARHOLD_LOG", log_level, TRUE);
+    if (log_format)
+        g_setenv("VARHOLD_LOG_FORMAT", log_format, TRUE);
+    return VH_OK;
+}
+
 vh_status cli_parse(const cli_command *command, const char *summary, int count, char **words,
                     const cli_list **arguments)
 {
@@ -163,7 +182,7 @@ vh_status cli_parse(const cli_command *command, const char *summary, int count, 
         add_table(&p, store_options, 2);
     if (command->shared & CLI_KEY)
         add_table(&p, key_options, 2);
-    add_table(&p, json_options, 2);
+    add_table(&p, output_options, 2);
 
     static char name[64];
     g_snprintf(name, sizeof name, "varhold %s", words[0]);
@@ -177,6 +196,7 @@ vh_status cli_parse(const cli_command *command, const char *summary, int count, 
     VH_TRY(p.status);
     if (error)
         exit(USAGE_STATUS);
+    VH_TRY(start_log());
     *arguments = &positional;
     return check_arguments(command, name);
 }

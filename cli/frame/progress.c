@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "varhold/log.h"
 
 #define BAR_SECONDS 0.1
 #define LINE_SECONDS 2.0
@@ -32,7 +33,8 @@ static void schedule(void)
 bool cli_progress_due(void)
 {
     if (progress.next == 0) {
-        progress.on_terminal = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+        progress.on_terminal =
+            isatty(STDERR_FILENO) && !vh_log_is_json() && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
         schedule();
     }
     /* The first call to cli_progress_show() only starts the measuring. */
@@ -90,10 +92,10 @@ void cli_progress_show(double done, double total, const char *format, ...)
     g_autofree char *printable = cli_printable(text);
     g_autoptr(GString) line = g_string_new(printable);
     append_time_left(line, done, total);
-    if (progress.on_terminal)
+    if (progress.on_terminal && vh_log_shows(VH_LOG_NOTICE))
         draw_bar(line->str, total > 0 ? done / total : 0);
     else
-        fprintf(stderr, "%s\n", line->str);
+        cli_notice("%s", line->str);
     schedule();
 }
 
@@ -112,5 +114,8 @@ void cli_notice(const char *format, ...)
     va_end(values);
     g_autofree char *printable = cli_printable(text);
     cli_progress_end();
-    fprintf(stderr, "%s\n", printable);
+    if (vh_log_is_json())
+        vh_log(VH_LOG_NOTICE, NULL, "%s", text);
+    else if (vh_log_shows(VH_LOG_NOTICE))
+        fprintf(stderr, "%s\n", printable);
 }

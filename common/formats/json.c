@@ -11,6 +11,12 @@ vh_status vh_json_parse(const char *text, size_t size, size_t flags, json_t **ou
     return VH_OK;
 }
 
+json_t *vh_json_from_text(const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return json_string_nocheck(valid);
+}
+
 json_t *vh_json_from_dims(int rank, const int64_t *dims)
 {
     json_t *list = json_array();

@@ -1,6 +1,7 @@
 /* A client with its own servers, on threads of this process. */
 #include <glib/gstdio.h>
 
+#include "varhold/log.h"
 #include "varhold/server.h"
 #include "worker/client/link/state.h"
 
@@ -49,7 +50,7 @@ static void *serve(void *server)
 {
     /* The client learns only that the server is silent, so the cause has to be told here. */
     if (vh_server_run(server) != VH_OK)
-        g_printerr("varhold: %s\n", vh_last_error());
+        vh_log(VH_LOG_ERROR, NULL, "%s", vh_last_error());
     return NULL;
 }
 
