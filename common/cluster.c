@@ -59,12 +59,19 @@ static vh_status read_job(json_t *jobs, const char *name, GPtrArray *list)
     return VH_OK;
 }
 
-static vh_status read_json(const char *text, GPtrArray *servers, GPtrArray *workers)
+static vh_status load_json(const char *text, json_t **out)
 {
     json_error_t error;
-    json_auto_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &error);
-    if (!root)
+    *out = json_loads(text, JSON_REJECT_DUPLICATES, &error);
+    if (!*out)
         return vh_fail(VH_INVALID_ARGUMENT, "bad JSON on line %d: %s", error.line, error.text);
+    return VH_OK;
+}
+
+static vh_status read_json(const char *text, GPtrArray *servers, GPtrArray *workers)
+{
+    json_auto_t *root = NULL;
+    VH_TRY(load_json(text, &root));
     json_t *jobs = member(root, "cluster") ? member(root, "cluster") : root;
     VH_TRY(read_job(jobs, "ps", servers));
     if (servers->len == 0)
@@ -92,9 +99,14 @@ static vh_status read_file(const char *path, GPtrArray *servers, GPtrArray *work
     return read_json(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), servers, workers);
 }
 
+static bool is_json(const char *text)
+{
+    return text[strspn(text, " \t\r\n")] == '{';
+}
+
 static vh_status read_any(const char *text, GPtrArray *servers, GPtrArray *workers)
 {
-    if (text[strspn(text, " \t\r\n")] == '{')
+    if (is_json(text))
         return read_json(text, servers, workers);
     if (*text && (!strchr(text, ':') || g_file_test(text, G_FILE_TEST_EXISTS)))
         return vh_context(read_file(text, servers, workers), "cluster '%s'", text);
@@ -147,4 +159,99 @@ void vh_cluster_clear(vh_cluster *cluster)
 {
     g_clear_pointer(&cluster->servers, g_strfreev);
     g_clear_pointer(&cluster->workers, g_strfreev);
+}
+
+vh_status vh_cluster_listen_address(const char *address, char *out, size_t size)
+{
+    VH_REQUIRE(address && out);
+    vh_address parsed;
+    VH_TRY(vh_address_parse(address, false, &parsed));
+    /* By its spelling: Debian resolves a machine's own name to loopback too. */
+    const char *host = parsed.host;
+    bool loopback = g_ascii_strcasecmp(host, "localhost") == 0 || strcmp(host, "::1") == 0 ||
+                    (g_str_has_prefix(host, "127.") && g_hostname_is_ip_address(host));
+    if (!loopback)
+        g_strlcpy(parsed.host, strchr(host, ':') ? "::" : "0.0.0.0", sizeof parsed.host);
+    g_autofree char *text = vh_address_format(&parsed);
+    VH_REQUIRE(g_strlcpy(out, text, size) < size);
+    return VH_OK;
+}
+
+static vh_status read_task(json_t *jobs, json_t *task, vh_cluster_task *out)
+{
+    const char *type = json_string_value(member(task, "type"));
+    json_t *number = member(task, "index");
+    gint64 index = json_integer_value(number);
+    bool spelled =
+        json_is_string(number) && /* TensorFlow takes "1" for 1. */
+        g_ascii_string_to_signed(json_string_value(number), 10, 0, INT_MAX, &index, NULL);
+    if (!type || (number && !json_is_integer(number) && !spelled))
+        return vh_fail(VH_INVALID_ARGUMENT, "\"task\" needs a \"type\" and a whole \"index\"");
+
+    static const char *const types[] = {"chief", "master", "worker", "ps"};
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
+        g_autoptr(GPtrArray) job = g_ptr_array_new_with_free_func(g_free);
+        VH_TRY(read_job(jobs, types[i], job));
+        bool serves = strcmp(types[i], "ps") == 0;
+        if (g_ascii_strcasecmp(type, types[i]) == 0 && index >= 0 && index < job->len) {
+            out->role = serves ? VH_ROLE_SERVER : VH_ROLE_WORKER;
+            out->index = (int)index + (serves ? 0 : out->workers);
+            if (serves)
+                VH_TRY(
+                    vh_cluster_listen_address(job->pdata[index], out->listen, sizeof out->listen));
+        }
+        out->workers += serves ? 0 : (int)job->len;
+    }
+    if (out->role == VH_ROLE_NONE)
+        return vh_fail(VH_INVALID_ARGUMENT,
+                       "task %" G_GINT64_FORMAT
+                       " of \"%s\" is no ps, chief or worker of its cluster",
+                       index, type);
+    return VH_OK;
+}
+
+vh_status vh_cluster_task_from_environment(vh_cluster_task *out)
+{
+    VH_REQUIRE(out);
+    *out = (vh_cluster_task){0};
+    const char *text = g_getenv("TF_CONFIG");
+    if (!text || !is_json(text))
+        return VH_OK;
+    json_auto_t *root = NULL;
+    VH_TRY(vh_context(load_json(text, &root), "TF_CONFIG"));
+    json_t *task = member(root, "task");
+    if (!task || json_is_null(task) || (json_is_object(task) && json_object_size(task) == 0))
+        return VH_OK;
+    return vh_context(read_task(member(root, "cluster"), task, out), "TF_CONFIG");
+}
+
+/* Leaves `*out` alone if the variable is not set. */
+static vh_status read_number(const char *name, int lowest, int *out)
+{
+    const char *text = g_getenv(name);
+    gint64 number = *out;
+    if (text && !g_ascii_string_to_signed(text, 10, lowest, VH_MAX_WORKERS, &number, NULL))
+        return vh_fail(VH_INVALID_ARGUMENT, "%s is '%s', not a number from %d to %d", name, text,
+                       lowest, VH_MAX_WORKERS);
+    *out = (int)number;
+    return VH_OK;
+}
+
+vh_status vh_cluster_rank(int *rank, int *workers)
+{
+    VH_REQUIRE(rank && workers);
+    vh_cluster_task task = {0};
+    if (!g_getenv("VARHOLD_RANK"))
+        VH_TRY(vh_cluster_task_from_environment(&task));
+    if (task.role == VH_ROLE_SERVER)
+        return vh_fail(VH_INVALID_ARGUMENT, "TF_CONFIG makes this process a server, not a worker; "
+                                            "`varhold join` runs either");
+    *rank = task.index;
+    *workers = MAX(task.workers, 1);
+    VH_TRY(read_number("VARHOLD_RANK", 0, rank));
+    VH_TRY(read_number("VARHOLD_WORKERS", 1, workers));
+    if (*rank >= *workers)
+        return vh_fail(VH_INVALID_ARGUMENT, "there is no rank %d among %d workers", *rank,
+                       *workers);
+    return VH_OK;
 }

@@ -64,6 +64,72 @@ static void mistakes_are_named(void **state)
     assert_fails(vh_cluster_parse("/dev/zero", &cluster), VH_LIMIT, "larger than");
 }
 
+static void given_task(const char *task)
+{
+    g_autofree char *text =
+        g_strdup_printf("{\"cluster\": {\"worker\": [\"w:1\", \"w:2\"], \"chief\": [\"c:1\"],"
+                        "\"ps\": [\"localhost:7\", \"p:8\", \"[fd00::1]:9\"]}, \"task\": %s}",
+                        task);
+    g_setenv("TF_CONFIG", text, TRUE);
+    g_unsetenv("VARHOLD_RANK");
+    g_unsetenv("VARHOLD_WORKERS");
+}
+
+static void assert_rank(int expected_rank, int expected_workers)
+{
+    int rank = -1, workers = -1;
+    assert_ok(vh_cluster_rank(&rank, &workers));
+    assert_int_equal(rank, expected_rank);
+    assert_int_equal(workers, expected_workers);
+}
+
+static void the_chief_is_rank_0_and_workers_follow_it(void **state)
+{
+    (void)state;
+    given_task("{\"type\": \"chief\"}");
+    assert_rank(0, 3);
+    given_task("{\"type\": \"worker\", \"index\": \"1\"}");
+    assert_rank(2, 3);
+    given_task("{}");
+    assert_rank(0, 1);
+    given_task("{\"type\": \"evaluator\", \"index\": 0}");
+    g_setenv("VARHOLD_RANK", "4", TRUE);
+    g_setenv("VARHOLD_WORKERS", "5", TRUE);
+    assert_rank(4, 5);
+}
+
+static void a_server_listens_everywhere_unless_its_host_is_loopback(void **state)
+{
+    (void)state;
+    static const char *const expected[] = {"localhost:7", "0.0.0.0:8", "[::]:9"};
+    for (int i = 0; i < 3; i++) {
+        g_autofree char *text = g_strdup_printf("{\"type\": \"ps\", \"index\": %d}", i);
+        given_task(text);
+        vh_cluster_task task;
+        assert_ok(vh_cluster_task_from_environment(&task));
+        assert_int_equal(task.role, VH_ROLE_SERVER);
+        assert_int_equal(task.index, i);
+        assert_string_equal(task.listen, expected[i]);
+    }
+}
+
+static void a_task_that_is_no_worker_has_no_rank(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{\"type\": \"ps\", \"index\": 0}", "a server"},
+        {"{\"type\": \"evaluator\", \"index\": 0}", "\"evaluator\""},
+        {"{\"type\": \"worker\", \"index\": 2}", "task 2 of"},
+        {"{\"type\": \"worker\", \"index\": -1}", "task -1 of"},
+        {"{\"type\": \"worker\", \"index\": 0.5}", "whole"},
+        {"\"worker\"", "\"type\""},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        given_task(cases[i][0]);
+        assert_fails(vh_cluster_rank(&(int){0}, &(int){0}), VH_INVALID_ARGUMENT, cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -71,6 +137,9 @@ int main(void)
         cmocka_unit_test(a_file_saved_on_windows_reads_like_a_clean_one),
         cmocka_unit_test(varhold_cluster_comes_before_tf_config),
         cmocka_unit_test(mistakes_are_named),
+        cmocka_unit_test(the_chief_is_rank_0_and_workers_follow_it),
+        cmocka_unit_test(a_server_listens_everywhere_unless_its_host_is_loopback),
+        cmocka_unit_test(a_task_that_is_no_worker_has_no_rank),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
