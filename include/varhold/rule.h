@@ -23,7 +23,12 @@ typedef enum vh_rule {
     VH_DIVIDE,
     VH_MIN,
     VH_MAX,
-    VH_PUSH, /**< The operand is a gradient for the variable's own optimizer. */
+
+    /**
+     * The operand is a gradient for the variable's own optimizer. Up to three scalars stand in for
+     * its settings, in this push only: lr, weight_decay, and momentum or Adam's beta1.
+     */
+    VH_PUSH,
 
     /** Runs the update's `program` on its variables, its scalars and its operand, if any. */
     VH_PROGRAM,

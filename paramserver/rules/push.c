@@ -118,12 +118,28 @@ static void prepare_ftrl(const vh_optimizer *o, vh_formula *out)
     vh_formula_use_ftrl(out);
 }
 
+/* The stored settings, with those that this push brings in their place. */
+static vh_status settings_for(const vh_formula_request *request, vh_optimizer *out)
+{
+    *out = *request->optimizer;
+    bool is_adam = out->kind == VH_ADAM || out->kind == VH_ADAMW;
+    double *scheduled[] = {&out->lr, &out->weight_decay, is_adam ? &out->beta1 : &out->momentum};
+    VH_REQUIRE(request->scalar_count <= G_N_ELEMENTS(scheduled));
+    for (size_t i = 0; i < request->scalar_count; i++)
+        *scheduled[i] = request->scalars[i];
+    if ((out->momentum != 0) != (request->optimizer->momentum != 0))
+        return vh_fail(VH_INVALID_ARGUMENT,
+                       "momentum cannot change to or from 0, since that changes the slots");
+    return vh_optimizer_check(out, request->dtype);
+}
+
 vh_status vh_prepare_push(const vh_formula_request *request, vh_formula *out)
 {
-    const vh_optimizer *o = request->optimizer;
-    if (!o || o->kind == VH_NO_OPTIMIZER)
+    if (!request->optimizer || request->optimizer->kind == VH_NO_OPTIMIZER)
         return vh_fail(VH_INVALID_ARGUMENT, "it has no optimizer to push a gradient to");
-    VH_TRY(vh_optimizer_check(o, request->dtype));
+    vh_optimizer settings;
+    VH_TRY(settings_for(request, &settings));
+    const vh_optimizer *o = &settings;
     VH_REQUIRE(request->step > 0);
     out->k.lr = o->lr;
     out->k.eps = o->eps;
