@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
-project(varhold VERSION 0.1.0 LANGUAGES C)
+project(varhold VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A parameter server that does not lose updates")
+include(GNUInstallDirs)
 
 option(VARHOLD_TESTS "Build the tests and examples" OFF)
 option(VARHOLD_PYTHON "Build the Python package, as pip and the tests do anyway" OFF)
@@ -54,7 +56,7 @@ function(varhold_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} SHARED ${sources})
   add_dependencies(${name} varhold-proto)
-  target_include_directories(${name} PUBLIC include)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${name} PRIVATE varhold-internal)
   target_link_options(${name} PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions
                       LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
@@ -76,6 +78,15 @@ file(GLOB rule_sources CONFIGURE_DEPENDS paramserver/rules/*.c)
 set_property(SOURCE ${rule_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 add_subdirectory(cli)
+
+# What every package holds. Modules are loaded on demand, from beside the libraries.
+set(VARHOLD_PROGRAMS varhold-cli varhold-cli-graph)
+set(VARHOLD_LIBRARIES varhold varhold-graph)
+set(VARHOLD_MODULES)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
+
 if(VARHOLD_PYTHON OR VARHOLD_TESTS OR SKBUILD)
   add_subdirectory(python)
 endif()

@@ -1,17 +1,27 @@
 # The programs see the public headers, and their own as "cli/...".
-file(GLOB frame_sources CONFIGURE_DEPENDS frame/*.c)
-add_library(varhold-cli-frame OBJECT ${frame_sources})
-target_include_directories(varhold-cli-frame PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(varhold-cli-frame PUBLIC varhold PkgConfig::BASE m)
+function(varhold_cli_part name)
+  add_library(varhold-cli-${name} OBJECT ${ARGN})
+  target_include_directories(varhold-cli-${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(varhold-cli-${name} PUBLIC varhold PkgConfig::BASE m)
+endfunction()
 
-file(GLOB store_sources CONFIGURE_DEPENDS *.c launch/*.c)
-add_executable(varhold-cli ${store_sources})
+file(GLOB frame_sources CONFIGURE_DEPENDS frame/*.c)
+file(GLOB graph_sources CONFIGURE_DEPENDS graph/*.c)
+file(GLOB manual_sources CONFIGURE_DEPENDS manual/*.c)
+file(GLOB_RECURSE store_sources CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM store_sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c ${frame_sources} ${graph_sources}
+     ${manual_sources})
+varhold_cli_part(frame ${frame_sources})
+varhold_cli_part(store-commands ${store_sources})
+varhold_cli_part(graph-commands ${graph_sources})
+target_link_libraries(varhold-cli-graph-commands PUBLIC varhold-graph)
+
+add_executable(varhold-cli main.c)
 set_target_properties(varhold-cli PROPERTIES OUTPUT_NAME varhold)
-target_link_libraries(varhold-cli PRIVATE varhold-cli-frame)
+target_link_libraries(varhold-cli PRIVATE varhold-cli-frame varhold-cli-store-commands)
 
 # `varhold` hands these commands over, so that a server never loads BLAS.
-file(GLOB graph_sources CONFIGURE_DEPENDS graph/*.c)
-add_executable(varhold-cli-graph main.c ${graph_sources})
+add_executable(varhold-cli-graph main.c)
 set_target_properties(varhold-cli-graph PROPERTIES OUTPUT_NAME varhold-graph)
 target_compile_definitions(varhold-cli-graph PRIVATE CLI_WITH_GRAPH)
-target_link_libraries(varhold-cli-graph PRIVATE varhold-cli-frame varhold-graph)
+target_link_libraries(varhold-cli-graph PRIVATE varhold-cli-frame varhold-cli-graph-commands)

@@ -24,10 +24,10 @@ varhold_extension(_graph native/graph python_store varhold-graph)
 
 # A wheel holds the libraries and the program too.
 if(SKBUILD)
-  set_target_properties(varhold varhold-graph varhold-cli varhold-cli-graph
+  set_target_properties(${VARHOLD_PROGRAMS} ${VARHOLD_LIBRARIES} ${VARHOLD_MODULES}
           PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
   install(TARGETS python_store python_graph LIBRARY DESTINATION varhold)
-  install(TARGETS varhold varhold-graph varhold-cli varhold-cli-graph
+  install(TARGETS ${VARHOLD_PROGRAMS} ${VARHOLD_LIBRARIES} ${VARHOLD_MODULES}
           LIBRARY DESTINATION varhold/lib
           RUNTIME DESTINATION varhold/bin)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION varhold)
