@@ -49,6 +49,9 @@ enum vh_flags {
 
     /** List the variables in which varhold keeps its own records too. */
     VH_WITH_HIDDEN = 8,
+
+    /** List tables too. See varhold/table.h. */
+    VH_WITH_TABLES = 16,
 };
 
 /**

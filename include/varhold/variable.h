@@ -49,6 +49,9 @@ typedef struct vh_variable_spec {
     const vh_optimizer *optimizer;     /**< For vh_variable_push(). May be NULL. */
     uint64_t steps;                    /**< The pushes that the optimizer has had. */
     const vh_variable_def *definition; /**< May be NULL. */
+
+    /** Makes it a table, of the shape [0, dim] and with no layout. See varhold/table.h. */
+    const struct vh_table_settings *table;
 } vh_variable_spec;
 
 /**
@@ -136,6 +139,10 @@ typedef struct vh_read {
 
     /** The caller's tensor to fill, or NULL to get a new one, which the caller owns on success. */
     vh_tensor *value;
+
+    /* For tables. */
+    const struct vh_bags *bags; /**< Pools the rows. May be NULL. */
+    bool read_only;             /**< Neither admits the ids nor keeps them from expiring. */
 } vh_read;
 
 /** Reads many variables as they were at one cut across the servers. Takes VH_PER_SERVER, and
@@ -171,6 +178,9 @@ typedef struct vh_update {
 
     /** If set, gets the first variable's new value, which must be a scalar. Not with VH_NO_WAIT. */
     vh_tensor **result;
+
+    /** For a VH_PUSH to a table: the operand is the gradient of these bags. May be NULL. */
+    const struct vh_bags *bags;
 } vh_update;
 
 /** A step of a job, stored with that step's updates. See vh_client_claim_progress(). */
