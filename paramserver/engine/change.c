@@ -54,6 +54,7 @@ static void install(vh_engine *engine, vh_txn *txn, const vh_wire_op *op)
         const vh_part *replaced = live;
         const vh_value *old = replaced->value;
         part->visible_after = replaced->version_told ? part->serial : replaced->visible_after;
+        part->reads = replaced->reads;
         value->version = old->version + 1;
         if (!value->optimizer.kind) {
             value->optimizer = old->optimizer;

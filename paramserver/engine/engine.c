@@ -149,6 +149,7 @@ static const vh_commit *begin_commit(vh_engine *engine)
     if (engine->writing || engine->now < engine->commit_at ||
         vh_engine_break(engine, vh_records_collect(engine)) != VH_OK)
         return NULL;
+    vh_tally_commit_began(&engine->tally, engine->now);
     engine->writing = engine->next;
     engine->next = vh_commit_new(engine->writing->serial + 1);
     engine->commit_at = INFINITY;
@@ -180,6 +181,7 @@ double vh_engine_next_due(const vh_engine *engine)
 void vh_engine_committed(vh_engine *engine, vh_status status, double now)
 {
     engine->now = now;
+    vh_tally_commit_ended(&engine->tally, status == VH_OK, now);
     g_clear_pointer(&engine->trouble, g_free);
     if (status != VH_OK) {
         engine->trouble = g_strdup(vh_last_error());

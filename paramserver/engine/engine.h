@@ -16,6 +16,9 @@ typedef struct vh_engine_config {
     void (*send)(void *context, uint64_t peer, const vh_message *message);
     void *context;
     size_t memory_bytes; /**< The most that all parts together may hold. */
+
+    /** The answer to a STATUS, to be g_free()d. It may read the engine's state. May be NULL. */
+    char *(*report)(void *context);
 } vh_engine_config;
 
 vh_engine *vh_engine_new(const vh_engine_config *config);

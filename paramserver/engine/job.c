@@ -46,6 +46,7 @@ static const struct {
     [VH_REQUEST(SETTLE)] = {vh_handle_settle},
     [VH_REQUEST(CLOSE)] = {handle_ping},
     [VH_REQUEST(STOP)] = {handle_stop},
+    [VH_REQUEST(STATUS)] = {handle_ping},
 };
 
 vh_job *vh_job_new(vh_engine *engine, vh_message message)
@@ -53,7 +54,7 @@ vh_job *vh_job_new(vh_engine *engine, vh_message message)
     vh_arena *arena = vh_arena_new();
     vh_job *job = vh_arena_alloc(arena, sizeof *job);
     *job = (vh_job){engine, .arena = arena, .message = message, .input = {&job->message},
-                    .reply = VH_WIRE_NEW(arena, reply)};
+                    .reply = VH_WIRE_NEW(arena, reply), .arrived = engine->now};
     if (vh_proto_parse(arena, &vh__wire__request__descriptor, message.header.data,
                        message.header.size, &job->request) != VH_OK ||
         (size_t)job->request->kind >= G_N_ELEMENTS(kinds) || !kinds[job->request->kind].handle)

@@ -6,16 +6,31 @@
 #include "paramserver/engine/lease.h"
 
 /* For a connection that has no peer. */
+static void send_reply(vh_job *job, uint64_t peer_id)
+{
+    vh_reply *reply = job->reply;
+    reply->id = reply->opening = job->request->id;
+    reply->store = job->engine->root.store;
+    vh_message_set_header(&job->output.message, reply);
+    job->engine->config.send(job->engine->config.context, peer_id, &job->output.message);
+}
+
 static void turn_away(vh_job *job, uint64_t peer_id, vh_status status)
 {
     vh_reply *reply = job->reply;
     reply->kind = status == VH_OK ? VH_REPLY(STALE) : VH_REPLY(ANSWER);
-    reply->id = reply->opening = job->request->id;
-    reply->store = job->engine->root.store;
     reply->status = status;
     reply->message = status == VH_OK ? NULL : (char *)vh_last_error();
-    vh_message_set_header(&job->output.message, reply);
-    job->engine->config.send(job->engine->config.context, peer_id, &job->output.message);
+    send_reply(job, peer_id);
+}
+
+static void tell_status(vh_job *job, uint64_t peer_id)
+{
+    const vh_engine_config *config = &job->engine->config;
+    g_autofree char *report = config->report ? config->report(config->context) : NULL;
+    job->reply->kind = VH_REPLY(ANSWER);
+    job->reply->report = report;
+    send_reply(job, peer_id);
 }
 
 static vh_status check_open(const vh_engine *engine, const vh_request *request)
@@ -52,6 +67,7 @@ static bool admit_open(vh_job *job, uint64_t peer_id, vh_peer *old)
     if (lease->peer)
         vh_peer_end(engine, lease->peer, false);
     vh_lease_acknowledge(lease, request->acknowledged);
+    g_strlcpy(lease->tally.label, request->label, sizeof lease->tally.label);
     job->peer = vh_peer_new(engine, peer_id, lease, request->id);
     return true;
 }
@@ -60,6 +76,10 @@ bool vh_job_admit(vh_job *job, uint64_t peer_id)
 {
     const vh_request *request = job->request;
     vh_peer *peer = g_hash_table_lookup(job->engine->peers, &peer_id);
+    if (request->kind == VH_REQUEST(STATUS)) {
+        tell_status(job, peer_id);
+        return false;
+    }
     if (peer && request->id < peer->next_request)
         return false;
     if (request->kind == VH_REQUEST(OPEN))

@@ -37,14 +37,15 @@ static GHashTable *get_snapshot(vh_job *job)
     return snapshot;
 }
 
-static vh_value *reveal(vh_job *job, const vh_part *part)
+static vh_value *reveal(vh_job *job, vh_part *part)
 {
+    part->reads++;
     if (!job->engine->trouble) /* Reads go on while the disk fails. */
         vh_job_answer_after(job, part->visible_after);
     return part->value;
 }
 
-static void add_pin(vh_job *job, GHashTable *snapshot, const vh_part *part)
+static void add_pin(vh_job *job, GHashTable *snapshot, vh_part *part)
 {
     pin *added = g_new(pin, 1);
     *added = (pin){part->id, vh_value_ref(reveal(job, part))};
@@ -230,6 +231,7 @@ static vh_status run_ops(vh_job *job)
 
 vh_status vh_read_run(vh_job *job)
 {
+    vh_tally_read(&job->engine->tally, &job->peer->lease->tally);
     vh_status status = run_ops(job);
     if (job->request->unpin)
         g_hash_table_remove(job->peer->snapshots, &job->request->snapshot);

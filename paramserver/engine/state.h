@@ -3,6 +3,7 @@
 
 #include "common/wire.h"
 #include "paramserver/engine/engine.h"
+#include "paramserver/engine/tally.h"
 #include "paramserver/storage/ledger.h"
 #include "proto/stored.pb-c.h"
 
@@ -17,6 +18,7 @@ typedef struct vh_part {
     vh_ledger *ledger;
     vh_txn *staged_in; /**< NULL once it is live. */
     uint64_t serial;   /**< The commit that holds, or will hold, its last change. */
+    uint64_t reads;    /**< Since the server started. */
 
     /*
      * Once a client may know the version, no one sees the next change before it is on disk. Else a
@@ -41,6 +43,7 @@ typedef struct vh_lease {
     vh_peer *peer;             /**< NULL while it is absent, */
     double absent_since;
     bool stored; /**< Readers never are, so that they cost no sync. */
+    vh_client_tally tally;
 } vh_lease;
 
 typedef struct vh_kept_outcome {
@@ -71,7 +74,7 @@ typedef struct vh_job {
     vh_payload output;
     bool waits;            /**< Set by a handler that has done nothing, to be run again later. */
     uint64_t after_serial; /**< The answer leaves only when this commit is on disk. */
-    double next_doubt;
+    double arrived, next_doubt;
 } vh_job;
 
 /** A connection that has been opened. */
@@ -125,6 +128,7 @@ struct vh_engine {
     char *trouble; /**< Why it failed. */
     double rewrite_at;
 
+    vh_tally tally;
     vh_part *loading;
     bool stopping;
     char *fatal; /**< Memory ran out halfway through a change, so nothing more may be stored. */

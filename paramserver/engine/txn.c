@@ -118,7 +118,7 @@ static gboolean has_prefix(void *name, void *txn, void *prefix)
     return g_str_has_prefix(name, prefix);
 }
 
-static vh_txn *lock_on(const vh_engine *engine, const vh_wire_op *op)
+vh_txn *vh_txn_locking(const vh_engine *engine, const vh_wire_op *op)
 {
     if (op->kind == VH_WIRE_OP(LIST))
         return g_hash_table_find(engine->locked_names, has_prefix, op->name);
@@ -154,7 +154,7 @@ bool vh_job_meets_lock(vh_job *job, vh_wire_op *const *ops, size_t count)
     if (g_hash_table_size(engine->locked_parts) + g_hash_table_size(engine->locked_names) == 0)
         return false;
     for (size_t i = 0; i < count; i++) {
-        vh_txn *txn = lock_on(engine, ops[i]);
+        vh_txn *txn = vh_txn_locking(engine, ops[i]);
         if (txn) {
             report_doubt(job, txn);
             vh_job_wait_and_poll(job);

@@ -38,3 +38,6 @@ bool vh_job_meets_lock(vh_job *job, vh_wire_op *const *ops, size_t count);
 
 vh_status vh_handle_resolve(vh_job *job);
 vh_status vh_handle_settle(vh_job *job);
+
+/** The prepared transaction that is in the way of `op`, or NULL. */
+vh_txn *vh_txn_locking(const vh_engine *engine, const vh_wire_op *op);

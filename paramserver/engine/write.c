@@ -92,6 +92,7 @@ vh_status vh_handle_write(vh_job *job)
     else if (find_txn(job))
         vh_txn_end(engine, find_txn(job));
     lease->applied = request->number;
+    vh_tally_write(&engine->tally, &lease->tally, vh_message_bytes(&job->message));
     if (request->n_frontier > 0)
         vh_lease_set_frontier(lease, request->frontier, request->n_frontier);
     vh_lease_changed(engine, lease);

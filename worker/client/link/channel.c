@@ -54,6 +54,8 @@ static void reopen(vh_channel *channel)
     request.kind = VH_REQUEST(OPEN);
     request.lease = channel->client->lease;
     request.protocol = VH_PROTOCOL;
+    g_autofree char *label = g_strdup_printf("%s/%d", g_get_host_name(), channel->client->process);
+    request.label = label;
     vh_channel_transmit(channel, &request, NULL);
     channel->opening = request.id;
     channel->next_reply = 0;
