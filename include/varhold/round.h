@@ -15,11 +15,11 @@
  */
 #pragma once
 
+#include "varhold/cluster.h"
 #include "varhold/variable.h"
 
 VH_BEGIN_DECLS
 
-#define VH_MAX_WORKERS 65536
 #define VH_MAX_SYNCHRONOUS_WORKERS 1024
 #define VH_MAX_STEPS ((uint64_t)1 << 40)
 
