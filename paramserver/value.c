@@ -44,6 +44,14 @@ vh_status vh_value_take(vh_payload_reader *reader, size_t bytes, vh_value **out)
     return VH_OK;
 }
 
+vh_status vh_value_borrow(char *data, size_t bytes, vh_value **out)
+{
+    VH_TRY(vh_value_new(VH_UINT8, 1, (int64_t[]){(int64_t)bytes}, bytes, out));
+    for (size_t offset = 0; offset < bytes; offset += VH_CHUNK_BYTES)
+        vh_value_set_chunk(*out, offset, (vh_span){.data = data + offset});
+    return VH_OK;
+}
+
 vh_value *vh_value_clone(vh_value *value)
 {
     for (size_t i = 0; i < value->chunk_count; i++) {

@@ -31,6 +31,9 @@ VH_NODISCARD vh_status vh_value_new(vh_dtype dtype, size_t rank, const int64_t *
 /** A vector of bytes over the next pieces of a payload. */
 VH_NODISCARD vh_status vh_value_take(vh_payload_reader *reader, size_t bytes, vh_value **out);
 
+/** A vector of bytes over the caller's memory, which must outlive it and is only read. */
+VH_NODISCARD vh_status vh_value_borrow(char *data, size_t bytes, vh_value **out);
+
 /** Another value over the same chunks. */
 vh_value *vh_value_clone(vh_value *value);
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "paramserver/engine/journal.h"
+
 vh_part *vh_part_new(vh_engine *engine, uint64_t id, const char *name, vh_value *value,
                      uint64_t record_number)
 {
@@ -14,6 +16,7 @@ vh_part *vh_part_new(vh_engine *engine, uint64_t id, const char *name, vh_value 
 
 void vh_part_free(vh_part *part)
 {
+    vh_journal_free(part->journal);
     vh_ledger_free(part->ledger);
     vh_value_free(part->value);
     g_free(part->name);
@@ -23,6 +26,8 @@ void vh_part_free(vh_part *part)
 void vh_part_erase(vh_engine *engine, vh_part *part)
 {
     engine->part_bytes -= part->value->bytes;
+    vh_journal_end(engine, part->journal);
+    vh_ledger_erase(part->ledger, engine->next);
     g_hash_table_remove(engine->changed_parts, part);
     vh_engine_erase(engine, VH_RECORD_KEY(VH_TABLE_PART, part->record_number));
     vh_part_free(part);

@@ -44,8 +44,16 @@ vh_engine *vh_engine_new(const vh_engine_config *config)
         .commit_at = INFINITY,
         .confirms = g_array_new(FALSE, FALSE, sizeof(vh_confirmation)),
         .rewrite_at = INFINITY,
+        .loaded_parts = vh_id_table_new(NULL),
+        .unread_updates = g_byte_array_new(),
     };
     return engine;
+}
+
+static void end_loading(vh_engine *engine)
+{
+    g_clear_pointer(&engine->loaded_parts, g_hash_table_unref);
+    g_clear_pointer(&engine->unread_updates, g_byte_array_unref);
 }
 
 void vh_engine_free(vh_engine *engine)
@@ -62,6 +70,7 @@ void vh_engine_free(vh_engine *engine)
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         g_hash_table_unref(tables[i]);
     g_tree_unref(engine->entries);
+    end_loading(engine);
     vh_commit_free(engine->next);
     vh_commit_free(engine->writing);
     g_array_unref(engine->confirms);
@@ -86,7 +95,7 @@ void vh_engine_start(vh_engine *engine, uint64_t random_id, double now)
     if (vh_engine_is_fresh(engine))
         engine->root.store = random_id | 1;
     engine->root.epoch++;
-    engine->loading = NULL;
+    end_loading(engine);
     vh_engine_hurry(engine, engine->next->serial);
 }
 
@@ -153,6 +162,7 @@ static const vh_commit *begin_commit(vh_engine *engine)
     engine->writing = engine->next;
     engine->next = vh_commit_new(engine->writing->serial + 1);
     engine->commit_at = INFINITY;
+    engine->pace = (vh_pace){0};
     return engine->writing;
 }
 

@@ -1,6 +1,7 @@
 #include "paramserver/engine/records.h"
 
 #include "paramserver/engine/catalog.h"
+#include "paramserver/engine/journal.h"
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/txn.h"
 
@@ -24,7 +25,10 @@ static vh_status put_part(vh_engine *engine, vh_arena *arena, void *object)
     }
     vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_PART, part->record_number, VH_PART_HEAD),
                   &head);
-    return vh_ledger_commit(part->ledger, value, engine->next);
+    if (part->journal)
+        return vh_journal_commit(part->journal, engine->next);
+    vh_ledger_plan(part->ledger, engine->next->serial);
+    return vh_ledger_commit(part->ledger, value, true, engine->next);
 }
 
 static vh_status put_entry(vh_engine *engine, vh_arena *arena, void *object)
@@ -134,7 +138,7 @@ static vh_status load_part(vh_engine *engine, const vh_record_key *key, const vo
     part->staged_in = txn;
     part->version_told = !txn;
     g_hash_table_replace(txn ? txn->staged : engine->parts, &part->id, part);
-    engine->loading = part;
+    g_hash_table_replace(engine->loaded_parts, &part->record_number, part);
     return VH_OK;
 }
 
@@ -149,21 +153,33 @@ static vh_status load_entry(vh_engine *engine, const vh_record_key *key, const v
     return VH_OK;
 }
 
+static vh_status apply_contents(vh_engine *engine, vh_part *part, const vh_record_key *key,
+                                uint64_t serial, const char *data, size_t size)
+{
+    if (key->table == VH_TABLE_PART)
+        return vh_ledger_load_chunk(part->ledger, part->value, key->fields[2], serial, data, size);
+    if (key->fields[VH_SEGMENT_KIND] == VH_SEGMENT_PATCHES)
+        return vh_ledger_load_patches(part->ledger, part->value, serial, data, size);
+    return vh_journal_load(engine, key, data, size);
+}
+
+/* A chunk or a segment. */
 static vh_status load_contents(vh_engine *engine, const vh_record_key *key, const char *data,
                                size_t size)
 {
-    vh_part *part = engine->loading;
-    bool has_head = part && part->record_number == key->fields[0];
-    if (!data && has_head)
+    bool is_chunk = key->table == VH_TABLE_PART;
+    uint64_t serial = key->fields[is_chunk ? 3 : VH_SEGMENT_SERIAL];
+    vh_part *part =
+        g_hash_table_lookup(engine->loaded_parts, &key->fields[is_chunk ? 0 : VH_SEGMENT_OWNER]);
+    if (!data && part)
         return vh_fail(VH_CORRUPT, "the variable '%s' is damaged: a checksum differs", part->name);
-    if (data && vh_ledger_serial(key) > engine->root.serial) {
+    if (data && serial > engine->root.serial) {
         vh_commit_delete(engine->next, *key); /* From a commit that never ended. */
         return VH_OK;
     }
-    if (!has_head)
+    if (!part)
         return vh_fail(VH_CORRUPT, "the data file is damaged: a variable's record is missing");
-    return vh_context(vh_ledger_load(part->ledger, part->value, key, data, size), "'%s'",
-                      part->name);
+    return vh_context(apply_contents(engine, part, key, serial, data, size), "'%s'", part->name);
 }
 
 vh_status vh_engine_load(void *engine, const vh_record_key *key, const char *data, size_t size)
@@ -178,7 +194,8 @@ vh_status vh_engine_load(void *engine, const vh_record_key *key, const char *dat
         [VH_TABLE_PART] = {&vh__stored__part__descriptor, load_part},
         [VH_TABLE_ENTRY] = {&vh__wire__entry__descriptor, load_entry},
     };
-    if (key->table == VH_TABLE_PART && key->length == VH_KEY_FIELDS)
+    if ((key->table == VH_TABLE_PART || key->table == VH_TABLE_SEGMENT) &&
+        key->length == VH_KEY_FIELDS)
         return load_contents(engine, key, data, size);
     if (!data || key->table >= G_N_ELEMENTS(tables) || !tables[key->table].load)
         return vh_fail(VH_CORRUPT, "the data file is damaged: a record's checksum differs");

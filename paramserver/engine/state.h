@@ -7,6 +7,7 @@
 #include "paramserver/storage/ledger.h"
 #include "proto/stored.pb-c.h"
 
+typedef struct vh_journal vh_journal;
 typedef struct vh_peer vh_peer;
 typedef struct vh_txn vh_txn;
 
@@ -16,9 +17,10 @@ typedef struct vh_part {
     char *name; /**< Its variable's. */
     vh_value *value;
     vh_ledger *ledger;
-    vh_txn *staged_in; /**< NULL once it is live. */
-    uint64_t serial;   /**< The commit that holds, or will hold, its last change. */
-    uint64_t reads;    /**< Since the server started. */
+    vh_journal *journal; /**< If it shares one with other parts. */
+    vh_txn *staged_in;   /**< NULL once it is live. */
+    uint64_t serial;     /**< The commit that holds, or will hold, its last change. */
+    uint64_t reads;      /**< Since the server started. */
 
     /*
      * Once a client may know the version, no one sees the next change before it is on disk. Else a
@@ -96,6 +98,12 @@ typedef struct vh_hold {
     const vh_request *cut; /**< Once the CUT has come: its frontiers say which writes to drain. */
 } vh_hold;
 
+/** What updates have written since the last commit. */
+typedef struct vh_pace {
+    size_t row_bytes, new_row_bytes; /**< All rows, and those that were not written before. */
+    size_t rewritten_bytes;          /**< Whole chunks. */
+} vh_pace;
+
 struct vh_engine {
     vh_engine_config config;
     double now, started;
@@ -120,6 +128,7 @@ struct vh_engine {
     vh_commit *next;
     GHashTable *changed_parts, *changed_entries, *changed_leases, *changed_txns;
     double commit_at;
+    vh_pace pace;
 
     /* The commit under way, or failed, and the write numbers that it confirms. */
     vh_commit *writing;
@@ -129,7 +138,11 @@ struct vh_engine {
     double rewrite_at;
 
     vh_tally tally;
-    vh_part *loading;
+
+    /* While loading. */
+    GHashTable *loaded_parts;   /**< By record number. */
+    GByteArray *unread_updates; /**< The start of an update that runs on into the next segment. */
+
     bool stopping;
     char *fatal; /**< Memory ran out halfway through a change, so nothing more may be stored. */
 };

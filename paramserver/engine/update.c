@@ -4,6 +4,7 @@
 
 #include "common/subnormals.h"
 #include "paramserver/engine/catalog.h"
+#include "paramserver/engine/pace.h"
 #include "paramserver/engine/read.h"
 #include "paramserver/engine/stage.h"
 #include "paramserver/rules/formula.h"
@@ -17,16 +18,17 @@ struct vh_planned_update {
     const int64_t *ids;
     size_t row_bytes;
     vh_formula formula;
-    vh_span scratch; /* Two rows, if a row is needed in one piece. */
+    vh_span scratch;   /* Two rows, if a row is needed in one piece. */
+    uint64_t replayed; /* While loading: the commit that stored it. */
 };
 
-static vh_status prepare_formula(vh_planned_update *update)
+static vh_status prepare_step(vh_planned_update *update, const vh_optimizer *optimizer,
+                              uint64_t step)
 {
     const vh_wire_op *op = update->op;
-    const vh_value *value = update->parts[0]->value;
     vh_formula_request request = {
         .rule = op->rule,
-        .dtype = value->dtype,
+        .dtype = update->parts[0]->value->dtype,
         .variable_count = update->part_count,
         .has_operand = op->has_operand,
         .by_rows = op->by_rows,
@@ -34,10 +36,16 @@ static vh_status prepare_formula(vh_planned_update *update)
         .scalar_count = op->n_scalars,
         .program = (const vh_instruction *)op->value.data,
         .program_length = op->value.len / sizeof(vh_instruction),
-        .optimizer = &value->optimizer,
-        .step = value->steps + 1,
+        .optimizer = optimizer,
+        .step = step,
     };
     return vh_formula_prepare(&request, &update->formula);
+}
+
+static vh_status prepare_formula(vh_planned_update *update)
+{
+    const vh_value *value = update->parts[0]->value;
+    return prepare_step(update, &value->optimizer, value->steps + 1);
 }
 
 static vh_status find_parts(vh_job *job, vh_planned_update *update)
@@ -92,6 +100,12 @@ static vh_status take_operand(vh_job *job, const vh_txn *txn, vh_planned_update 
     return VH_OK;
 }
 
+static vh_status make_scratch(vh_planned_update *update)
+{
+    bool needed = update->op->rule == VH_PUSH && update->row_bytes > 0;
+    return needed ? vh_span_new(2 * update->row_bytes, &update->scratch) : VH_OK;
+}
+
 vh_status vh_update_plan(vh_job *job, const vh_txn *txn, const vh_wire_op *op,
                          vh_planned_update **out)
 {
@@ -107,9 +121,7 @@ vh_status vh_update_plan(vh_job *job, const vh_txn *txn, const vh_wire_op *op,
         VH_TRY(vh_value_check_rows(value, NULL, 0, &update->row_bytes));
     if (op->has_operand)
         VH_TRY(take_operand(job, txn, update));
-    if (op->rule == VH_PUSH && update->row_bytes > 0)
-        VH_TRY(vh_span_new(2 * update->row_bytes, &update->scratch));
-    return VH_OK;
+    return make_scratch(update);
 }
 
 void vh_update_clear(vh_planned_update *update)
@@ -118,6 +130,17 @@ void vh_update_clear(vh_planned_update *update)
         return;
     vh_value_free(update->operand);
     vh_span_clear(&update->scratch);
+}
+
+static vh_status open_run(const vh_planned_update *update, size_t offset, size_t size,
+                          char **variables)
+{
+    for (int i = 0; i < update->full_count; i++) {
+        vh_part *part = update->parts[i];
+        VH_TRY(update->replayed ? vh_value_open(part->value, offset, false, &variables[i])
+                                : vh_part_open(part, offset, size, false, &variables[i]));
+    }
+    return VH_OK;
 }
 
 /* Updates `size` bytes from `offset`, with the operand in one piece, or NULL. */
@@ -129,9 +152,10 @@ static vh_status apply_run(vh_planned_update *update, size_t offset, size_t size
     for (size_t done = 0, run; done < size; done += run) {
         void *variables[VH_MAX_UPDATED];
         run = vh_value_run(first, offset + done, size - done);
-        for (int i = 0; i < update->full_count; i++)
-            VH_TRY(
-                vh_part_open(update->parts[i], offset + done, run, false, (char **)&variables[i]));
+        if (update->replayed &&
+            !vh_journal_replays(update->parts[0]->journal, offset + done, update->replayed))
+            continue;
+        VH_TRY(open_run(update, offset + done, run, (char **)variables));
         update->formula.apply(&update->formula, run / element_size, variables,
                               operand ? operand + done : NULL);
     }
@@ -266,16 +290,65 @@ static vh_status apply_planned(vh_planned_update *update)
     return op->rule == VH_ASSIGN ? assign_all(update) : apply_range(update, 0, value->bytes, 0);
 }
 
-vh_status vh_update_apply(vh_engine *engine, vh_planned_update *update)
+static vh_status run(vh_planned_update *update)
 {
-    /* An earlier change of the same write may have moved the step or the rate. */
-    if (update->op->rule == VH_PUSH)
-        VH_TRY(prepare_formula(update));
-    for (int i = 0; i < update->part_count; i++)
-        vh_part_change(engine, update->parts[i])->version++;
-    update->parts[0]->value->steps += update->op->rule == VH_PUSH;
     unsigned mode = vh_subnormals_set_flushing(update->formula.flushes_subnormals);
     vh_status status = apply_planned(update);
     vh_subnormals_restore(mode);
     return status;
+}
+
+/* Whether running it again, on any machine, gives the same bits in any one chunk. */
+static bool can_be_replayed(const vh_planned_update *update)
+{
+    return update->op->by_rows && update->part_count > 1 && !update->formula.start_row &&
+           !update->formula.uses_libm;
+}
+
+vh_status vh_update_apply(vh_engine *engine, vh_planned_update *update)
+{
+    const vh_wire_op *op = update->op;
+    /* An earlier change of the same write may have moved the step or the rate. */
+    if (op->rule == VH_PUSH)
+        VH_TRY(prepare_formula(update));
+    for (int i = 0; i < update->part_count; i++)
+        vh_part_change(engine, update->parts[i])->version++;
+    vh_value *value = update->parts[0]->value;
+    value->steps += op->rule == VH_PUSH;
+    vh_journal *journal =
+        can_be_replayed(update) ? vh_journal_for(update->parts, update->part_count) : NULL;
+    const vh_ledger_changes *changes = vh_ledger_pending(update->parts[0]->ledger);
+    vh_ledger_changes before = *changes;
+    VH_TRY(run(update));
+    vh_pace_note(engine, &before, changes, op->by_rows ? op->id_count * update->row_bytes : 0);
+    if (!journal)
+        return VH_OK;
+    return vh_journal_add(journal, &(vh_row_update){op, &value->optimizer, value->steps,
+                                                    update->ids, update->operand});
+}
+
+static vh_status replay(vh_planned_update *update, const vh_row_update *stored)
+{
+    VH_TRY(prepare_step(update, stored->optimizer, stored->step));
+    VH_TRY(check_parts(update));
+    VH_TRY(vh_value_check_rows(update->parts[0]->value, update->ids, update->op->id_count,
+                               &update->row_bytes));
+    VH_REQUIRE(can_be_replayed(update));
+    VH_REQUIRE(!update->operand ||
+               update->operand->bytes == update->op->id_count * update->row_bytes);
+    VH_TRY(make_scratch(update));
+    return run(update);
+}
+
+vh_status vh_update_replay(vh_part *const *parts, int count, const vh_row_update *stored,
+                           uint64_t serial)
+{
+    vh_planned_update update = {stored->op, .part_count = count, .operand = stored->operand,
+                                .ids = stored->ids, .replayed = serial};
+    memcpy(update.parts, parts, count * sizeof(vh_part *));
+    vh_status status = replay(&update, stored);
+    vh_span_clear(&update.scratch);
+    if (status == VH_OK || status == VH_NO_MEMORY)
+        return status;
+    return vh_context(VH_CORRUPT, "a stored update cannot be run");
 }

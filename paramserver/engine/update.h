@@ -1,7 +1,7 @@
 /* Updates: running a rule over the chunks or rows of some parts. */
 #pragma once
 
-#include "paramserver/engine/state.h"
+#include "paramserver/engine/journal.h"
 
 typedef struct vh_planned_update vh_planned_update;
 
@@ -15,3 +15,7 @@ void vh_update_clear(vh_planned_update *update);
 
 /** Fails only if memory runs out. */
 VH_NODISCARD vh_status vh_update_apply(vh_engine *engine, vh_planned_update *update);
+
+/** While loading: runs what the commit `serial` stored, on the chunks that are older. */
+VH_NODISCARD vh_status vh_update_replay(vh_part *const *parts, int count,
+                                        const vh_row_update *stored, uint64_t serial);

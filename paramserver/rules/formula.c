@@ -14,7 +14,8 @@ void vh_formula_use_loop(vh_formula *formula, vh_loop loop)
 
 void vh_formula_use_ftrl(vh_formula *formula)
 {
-    vh_formula_use_loop(formula, formula->k.power == 0.5 ? VH_LOOP_ftrl_sqrt : VH_LOOP_ftrl_power);
+    formula->uses_libm = formula->k.power != 0.5;
+    vh_formula_use_loop(formula, formula->uses_libm ? VH_LOOP_ftrl_power : VH_LOOP_ftrl_sqrt);
 }
 
 static void assign(const vh_formula *formula, size_t count, void *const *variables,

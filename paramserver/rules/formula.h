@@ -54,6 +54,12 @@ struct vh_formula {
     /** Treat subnormal numbers as zero while it runs, as TensorFlow's kernels do. */
     bool flushes_subnormals;
 
+    /**
+     * Its last bits may differ between C libraries. Without this, they are part of the stored
+     * format, since a store keeps some updates and runs them again.
+     */
+    bool uses_libm;
+
     /* The rest is private to this folder. */
     vh_rule rule;
     vh_dtype dtype;

@@ -125,6 +125,7 @@ vh_status vh_prepare_program(const vh_formula_request *request, vh_formula *out)
         if (integers && request->program[i].opcode > VH_DO_MULTIPLY)
             return vh_fail(VH_INVALID_ARGUMENT, "step %zu of the program does not run on %s", i,
                            type);
+        out->uses_libm |= request->program[i].opcode == VH_DO_POWER;
     }
     for (size_t i = 0; i < request->scalar_count; i++) {
         if (integers && !fits_integer(request->dtype, request->scalars[i]))

@@ -92,11 +92,22 @@ static void prepare_rmsprop(const vh_optimizer *o, vh_formula *out)
     vh_formula_use_loop(out, loops[o->momentum != 0][o->centered]);
 }
 
+/* By squaring, since pow() may round differently from one C library to the next. */
+static double whole_power(double base, uint64_t exponent)
+{
+    double result = 1;
+    for (; exponent > 0; exponent /= 2) {
+        result *= exponent % 2 ? base : 1;
+        base *= base;
+    }
+    return result;
+}
+
 static void prepare_adam(const vh_optimizer *o, uint64_t step, bool by_rows, vh_formula *out)
 {
     vh_coefficients *k = &out->k;
-    double correction = sqrt(1 - pow(o->beta2, (double)step));
-    k->lr = o->lr * correction / (1 - pow(o->beta1, (double)step));
+    double correction = sqrt(1 - whole_power(o->beta2, step));
+    k->lr = o->lr * correction / (1 - whole_power(o->beta1, step));
     /* Adam adds eps to the corrected root, and SparseAdam to the uncorrected one. */
     k->eps = by_rows ? o->eps : o->eps * correction;
     k->momentum = o->beta1;

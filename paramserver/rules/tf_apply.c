@@ -101,6 +101,7 @@ static vh_status specialise(vh_rule rule, const double *s, vh_formula *out)
         k->opposing = s[LR] * (s[BASE] - s[SIGN_DECAY]);
         return VH_OK;
     case VH_TF_POWER_SIGN:
+        out->uses_libm = true;
         k->agreeing = s[LR] * exp(s[BASE] * s[SIGN_DECAY]);
         k->neutral = s[LR];
         k->opposing = s[LR] * exp(-s[BASE] * s[SIGN_DECAY]);

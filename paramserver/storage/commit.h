@@ -15,6 +15,7 @@ typedef enum vh_table {
     VH_TABLE_TRANSACTION,
     VH_TABLE_PART,
     VH_TABLE_ENTRY,
+    VH_TABLE_SEGMENT = 12,
 } vh_table;
 
 #define VH_KEY_FIELDS 4
