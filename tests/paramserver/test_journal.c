@@ -46,11 +46,11 @@ static vh_variable *first_slot(const vh_variable *w)
     return slot;
 }
 
-/* Mostly pushes, and now and then each kind of change that a journal cannot take. */
-static void change(const vh_variable *w, uint32_t seed)
+/* Mostly pushes by rows. If `mixed`, also each kind of change that a journal cannot take. */
+static void change(const vh_variable *w, uint32_t seed, bool mixed)
 {
     g_autoptr(GRand) dice = g_rand_new_with_seed(seed);
-    int kind = g_rand_int_range(dice, 0, 200);
+    int kind = g_rand_int_range(dice, mixed ? 0 : 30, 200);
     unsigned flags = g_rand_int_range(dice, 0, 3) ? VH_NO_WAIT : 0;
     g_autoptr(vh_variable) slot = first_slot(w);
     g_autoptr(vh_tensor) ids = random_ids(dice);
@@ -87,9 +87,10 @@ static void restarts_change_no_bit_of_weights_or_slots(void **state)
         g_autoptr(vh_variable) want = given_weights(calm, kinds[seed % G_N_ELEMENTS(kinds)]);
         g_autoptr(vh_variable) slot = first_slot(w);
         g_autoptr(vh_variable) wanted_slot = first_slot(want);
-        for (uint32_t step = 1; step <= 600; step++) {
-            change(w, 1000 * seed + step);
-            change(want, 1000 * seed + step);
+        for (uint32_t step = 1; step <= 800; step++) {
+            /* The second half runs into compaction. */
+            change(w, 1000 * seed + step, step < 400);
+            change(want, 1000 * seed + step, step < 400);
             if (step % 40 == 0) {
                 sim_crash(sim, 0, 0);
                 assert_same_value(w, want);
