@@ -144,6 +144,8 @@ vh_status vh_journal_add(vh_journal *journal, const vh_row_update *update)
         spoil(journal);
         return VH_OK;
     }
+    if (vh_trail_pending(trail) == 0) /* Earlier commits may be compacted away. */
+        journal->optimizer = (vh_optimizer){0};
     g_autoptr(vh_arena) arena = vh_arena_new();
     ProtobufCBinaryData header = pack_header(journal, update, arena);
     entry_sizes sizes = {header.len, bytes, update->op->id_count};
@@ -196,7 +198,7 @@ vh_status vh_journal_commit(vh_journal *journal, vh_commit *commit)
     journal->committed = commit->serial;
     journal->touches = 0;
     journal->spoiled = false;
-    journal->optimizer = (vh_optimizer){0};
+
     return VH_OK;
 }
 
