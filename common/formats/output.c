@@ -11,13 +11,14 @@
 
 #define ENDING ".partial"
 #define LOCK_NAME "lock"
-#define WRITE_BEHIND_BYTES ((size_t)4 << 20)
+#define WRITE_BEHIND_BYTES ((off_t)4 << 20)
+#define CACHED_BYTES ((off_t)32 << 20)
 
 struct vh_staging {
     char *target, *folder;
     int lock; /* -1 unless the folder is ours. */
     FILE *file;
-    size_t unsent;
+    off_t written, sent, dropped; /* Bytes of `file`. */
 };
 
 vh_status vh_sync_path(const char *path)
@@ -132,22 +133,40 @@ vh_status vh_staging_start(vh_staging *staging, const char *name, FILE **out)
     VH_TRY(vh_staging_finish(staging));
     g_autofree char *path = vh_staging_path(staging, name);
     staging->file = fopen(path, "wbe");
+    staging->written = staging->sent = staging->dropped = 0;
     if (out)
         *out = staging->file;
     return staging->file ? VH_OK : vh_fail_errno("write", staging->target);
+}
+
+/*
+ * Keeps the disk working while we do, and takes what it has stored out of the page cache: fresh
+ * pages cost more than filling them, and would push out the training data.
+ */
+static vh_status write_behind(vh_staging *staging)
+{
+    int fd = fileno(staging->file);
+    sync_file_range(fd, staging->sent, 0, SYNC_FILE_RANGE_WRITE);
+    staging->sent = staging->written;
+    off_t end = staging->written - staging->written % WRITE_BEHIND_BYTES - CACHED_BYTES;
+    if (end <= staging->dropped)
+        return VH_OK;
+    /* Waiting takes the failure, which the last sync would then not report again. */
+    off_t size = end - staging->dropped;
+    if (sync_file_range(fd, staging->dropped, size, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
+        errno != ENOSYS)
+        return vh_fail_errno("write", staging->target);
+    posix_fadvise(fd, staging->dropped, size, POSIX_FADV_DONTNEED);
+    staging->dropped = end;
+    return VH_OK;
 }
 
 vh_status vh_staging_write(vh_staging *staging, const void *data, size_t size)
 {
     if (size > 0 && fwrite(data, 1, size, staging->file) != size)
         return vh_fail_errno("write", staging->target);
-    staging->unsent += size;
-    if (staging->unsent >= WRITE_BEHIND_BYTES) {
-        /* Only a hint, so that the disk works while we do. The last sync reports failures. */
-        sync_file_range(fileno(staging->file), 0, 0, SYNC_FILE_RANGE_WRITE);
-        staging->unsent = 0;
-    }
-    return VH_OK;
+    staging->written += (off_t)size;
+    return staging->written - staging->sent < WRITE_BEHIND_BYTES ? VH_OK : write_behind(staging);
 }
 
 vh_status vh_staging_publish(vh_staging *staging, const char *name, const char *path)
