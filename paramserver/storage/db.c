@@ -17,13 +17,16 @@
 /* From this size on, a transaction is taken to be part of a bulk load. */
 #define LARGE_BYTES ((size_t)8 << 20)
 
+/* The file's growth leaves the page cache in steps of this size. */
+#define CACHED_GROWTH ((size_t)16 << 20)
+
 typedef uint32_t checksum;
 
 struct vh_db {
     MDB_env *env;
     MDB_dbi dbi;
     int fd;
-    size_t file_bytes;
+    size_t file_bytes, uncached_bytes;
 
     /* The sum of all records' checksums, stored with them: a lost or stale record changes it. */
     uint64_t digest;
@@ -187,21 +190,27 @@ static void *send_to_disk(void *context)
     return NULL;
 }
 
-/*
- * LMDB writes every page before it syncs any, which would leave the disk idle meanwhile. And the
- * engine has these values in memory, so the page cache need not grow by a second copy.
- */
+/* LMDB writes every page before it syncs any, which would leave the disk idle meanwhile. */
 static int finish_large(const vh_db *db, MDB_txn *txn)
 {
     write_behind job = {db->fd};
-    off_t old_end = (off_t)used_bytes(db, &(MDB_stat){0});
+
     GThread *thread = g_thread_try_new("varhold-disk", send_to_disk, &job, NULL);
     int code = mdb_txn_commit(txn);
     job.ended = true;
     if (thread)
         g_thread_join(thread);
-    posix_fadvise(db->fd, old_end, 0, POSIX_FADV_DONTNEED);
     return code;
+}
+
+/* The engine has these values in memory, so the page cache need not grow by a second copy. */
+static void uncache_growth(vh_db *db)
+{
+    size_t used = used_bytes(db, &(MDB_stat){0});
+    if (used < db->uncached_bytes + CACHED_GROWTH)
+        return;
+    posix_fadvise(db->fd, (off_t)db->uncached_bytes, 0, POSIX_FADV_DONTNEED);
+    db->uncached_bytes = used;
 }
 
 static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
@@ -222,6 +231,7 @@ static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
     code = w.bytes >= LARGE_BYTES ? finish_large(db, w.txn) : mdb_txn_commit(w.txn);
     if (code == MDB_SUCCESS)
         db->digest = w.digest;
+    uncache_growth(db);
     return code;
 }
 
@@ -282,7 +292,7 @@ static vh_status check_length(vh_db *db)
     if (fcntl(db->fd, F_SETFD, FD_CLOEXEC) != 0 || fstat(db->fd, &file) != 0)
         return check(errno, "open");
     db->file_bytes = file.st_size;
-    size_t needed = used_bytes(db, &(MDB_stat){0});
+    size_t needed = db->uncached_bytes = used_bytes(db, &(MDB_stat){0});
     if (db->file_bytes < needed)
         return vh_fail(VH_CORRUPT, "the data file is truncated: it has %zu of %zu bytes",
                        db->file_bytes, needed);
