@@ -25,3 +25,17 @@ add_executable(varhold-cli-graph main.c)
 set_target_properties(varhold-cli-graph PROPERTIES OUTPUT_NAME varhold-graph)
 target_compile_definitions(varhold-cli-graph PRIVATE CLI_WITH_GRAPH)
 target_link_libraries(varhold-cli-graph PRIVATE varhold-cli-frame varhold-cli-graph-commands)
+
+# The man page and the shells' completion, from the commands' own tables.
+add_executable(write-manual ${manual_sources})
+set_target_properties(write-manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(write-manual PRIVATE varhold-cli-frame varhold-cli-store-commands
+                      varhold-cli-graph-commands)
+set(manual man/man1/varhold.1 bash-completion/completions/varhold zsh/site-functions/_varhold)
+list(TRANSFORM manual PREPEND ${PROJECT_BINARY_DIR}/share/)
+foreach(file ${manual})
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${folder})
+endforeach()
+add_custom_command(OUTPUT ${manual} COMMAND write-manual ${manual} DEPENDS write-manual)
+add_custom_target(manual ALL DEPENDS ${manual})

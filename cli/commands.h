@@ -4,15 +4,16 @@
 #include "cli/cli.h"
 
 /* In cli/, and part of `varhold` itself. */
-#define CLI_STORE_COMMANDS(X)                                                   \
-    X(launch, "Start servers and workers on this machine, and keep them going") \
-    X(ps, "Serve one shard of a store")                                         \
-    X(stop, "Make the servers store what they hold and exit")                   \
-    X(ls, "List variables")                                                     \
-    X(get, "Print a variable, or write it to a file")                           \
-    X(put, "Create or assign a variable from a file")                           \
-    X(rm, "Delete variables")                                                   \
-    X(save, "Write the store to a checkpoint, while training goes on")          \
+#define CLI_STORE_COMMANDS(X)                                                    \
+    X(launch, "Start servers and workers on this machine, and keep them going")  \
+    X(join, "Take one place in a job of Slurm, mpirun, Kubernetes or TF_CONFIG") \
+    X(ps, "Serve one shard of a store")                                          \
+    X(stop, "Make the servers store what they hold and exit")                    \
+    X(ls, "List variables")                                                      \
+    X(get, "Print a variable, or write it to a file")                            \
+    X(put, "Create or assign a variable from a file")                            \
+    X(rm, "Delete variables")                                                    \
+    X(save, "Write the store to a checkpoint, while training goes on")           \
     X(restore, "Load a checkpoint into the store")
 
 /* In cli/graph/, and part of `varhold-graph`, which `varhold` runs: only these load BLAS. */

@@ -28,13 +28,6 @@ static const row rows[] = {CLI_STORE_COMMANDS(ELSEWHERE) CLI_GRAPH_COMMANDS(HERE
 static const row rows[] = {CLI_STORE_COMMANDS(HERE) CLI_GRAPH_COMMANDS(ELSEWHERE)};
 #endif
 
-static int failure_status = 1;
-
-void cli_set_exit_status(int status)
-{
-    failure_status = status;
-}
-
 static void print_help(FILE *out)
 {
     fputs("Usage: varhold COMMAND [OPTION...]\n"
@@ -62,9 +55,9 @@ static vh_status run(const row *chosen, int count, char **words)
     if (!chosen->command)
         return hand_over(words);
     const cli_list *arguments = NULL;
-    failure_status = USAGE_STATUS;
+    cli_set_exit_status(USAGE_STATUS);
     VH_TRY(cli_parse(chosen->command, chosen->summary, count - 1, words + 1, &arguments));
-    failure_status = 1;
+    cli_set_exit_status(1);
     VH_TRY(chosen->command->run(arguments));
     if (fflush(stdout) != 0 || ferror(stdout))
         return vh_fail(VH_IO, "cannot write the output: %s", g_strerror(errno));
@@ -87,7 +80,7 @@ static int report(const char *name, vh_status status)
         signal(cli_signal(), SIG_DFL);
         raise(cli_signal());
     }
-    return stopped ? 128 + cli_signal() : failure_status;
+    return stopped ? 128 + cli_signal() : cli_exit_status();
 }
 
 static bool is_any(const char *word, const char *const *spellings)

@@ -240,16 +240,18 @@ static vh_status read_number(const char *name, int lowest, int *out)
 vh_status vh_cluster_rank(int *rank, int *workers)
 {
     VH_REQUIRE(rank && workers);
+    /* Under `launch` or `join`, torchrun is the one that starts the workers. */
+    bool torchrun = g_getenv("TORCHELASTIC_RUN_ID") && g_getenv("RANK");
     vh_cluster_task task = {0};
-    if (!g_getenv("VARHOLD_RANK"))
+    if (!torchrun && !g_getenv("VARHOLD_RANK"))
         VH_TRY(vh_cluster_task_from_environment(&task));
     if (task.role == VH_ROLE_SERVER)
         return vh_fail(VH_INVALID_ARGUMENT, "TF_CONFIG makes this process a server, not a worker; "
                                             "`varhold join` runs either");
     *rank = task.index;
     *workers = MAX(task.workers, 1);
-    VH_TRY(read_number("VARHOLD_RANK", 0, rank));
-    VH_TRY(read_number("VARHOLD_WORKERS", 1, workers));
+    VH_TRY(read_number(torchrun ? "RANK" : "VARHOLD_RANK", 0, rank));
+    VH_TRY(read_number(torchrun ? "WORLD_SIZE" : "VARHOLD_WORKERS", 1, workers));
     if (*rank >= *workers)
         return vh_fail(VH_INVALID_ARGUMENT, "there is no rank %d among %d workers", *rank,
                        *workers);

@@ -31,5 +31,6 @@ if(SKBUILD)
           LIBRARY DESTINATION varhold/lib
           RUNTIME DESTINATION varhold/bin)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION varhold)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION ${SKBUILD_DATA_DIR})
   install(PROGRAMS command.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME varhold)
 endif()

@@ -50,14 +50,38 @@ typedef struct parser {
 
 static cli_list positional;
 
-static void add_table(parser *p, const cli_option *table, int group)
+static void add_table(GPtrArray *options, const cli_option *table)
 {
-    for (const cli_option *option = table; option && option->name; option++) {
-        g_assert(p->count < MAX_OPTIONS);
+    for (const cli_option *option = table; option && option->name; option++)
+        g_ptr_array_add(options, (void *)option);
+}
+
+GPtrArray *cli_options_of(const cli_command *command, size_t *own)
+{
+    GPtrArray *options = g_ptr_array_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(command->options); i++)
+        add_table(options, command->options[i]);
+    if (own)
+        *own = options->len;
+    if ((command->shared & CLI_STORE) == CLI_STORE)
+        add_table(options, store_options);
+    if (command->shared & CLI_KEY)
+        add_table(options, key_options);
+    add_table(options, output_options);
+    return options;
+}
+
+static void add_options(parser *p, const cli_command *command)
+{
+    size_t own = 0;
+    g_autoptr(GPtrArray) options = cli_options_of(command, &own);
+    g_assert(options->len <= MAX_OPTIONS);
+    for (; p->count < options->len; p->count++) {
+        const cli_option *option = p->options[p->count] = options->pdata[p->count];
         int key = option->letter ? option->letter : FIRST_KEY + (int)p->count;
+        int group = p->count < own ? 1 : 2;
         p->rows[p->count] =
             (struct argp_option){option->name, key, option->value_name, 0, option->help, group};
-        p->options[p->count++] = option;
     }
 }
 
@@ -176,13 +200,7 @@ vh_status cli_parse(const cli_command *command, const char *summary, int count, 
                     const cli_list **arguments)
 {
     parser p = {0};
-    for (size_t i = 0; i < G_N_ELEMENTS(command->options); i++)
-        add_table(&p, command->options[i], 1);
-    if ((command->shared & CLI_STORE) == CLI_STORE)
-        add_table(&p, store_options, 2);
-    if (command->shared & CLI_KEY)
-        add_table(&p, key_options, 2);
-    add_table(&p, output_options, 2);
+    add_options(&p, command);
 
     static char name[64];
     g_snprintf(name, sizeof name, "varhold %s", words[0]);

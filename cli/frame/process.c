@@ -1,4 +1,4 @@
-/* Signals, and where the program is. */
+/* Signals, the exit status, and where the program is. */
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -9,6 +9,7 @@ static _Atomic(int64_t) caught_at;
 static void (*_Atomic stopper)(void *);
 static void *_Atomic stopper_context;
 static double grace;
+static int failure_status = 1;
 
 static void note_signal(int number)
 {
@@ -56,6 +57,16 @@ bool cli_interrupted(void *context)
 {
     (void)context;
     return caught && (double)(g_get_monotonic_time() - caught_at) >= grace * G_USEC_PER_SEC;
+}
+
+void cli_set_exit_status(int status)
+{
+    failure_status = status;
+}
+
+int cli_exit_status(void)
+{
+    return failure_status;
 }
 
 char *cli_program_folder(void)

@@ -16,6 +16,7 @@
     3                  /* Likewise, after a failure, when there may be no server to save to. */
 #define STOP_SECONDS 1 /* For `varhold stop` to reach the other servers. */
 #define TICK_MILLISECONDS 100
+#define LOOK_MILLISECONDS 500
 #define SHELL_SIGNAL_BASE 128
 
 static int bell = -1; /* Rung by signal handlers. */
@@ -104,10 +105,10 @@ static vh_status handle_exit(crew *c, child *member, int status)
     return child_start(member);
 }
 
-static vh_status supervise(crew *c)
+static vh_status supervise(crew *c, int milliseconds)
 {
     if (!cli_signal())
-        await_news(c, -1);
+        await_news(c, milliseconds);
     if (cli_signal())
         return vh_fail(VH_CANCELLED, "interrupted");
     for (size_t i = 0; i < c->count; i++) {
@@ -124,7 +125,7 @@ vh_status crew_start(crew *c, size_t first, size_t end)
         VH_TRY(child_start(&c->members[i]));
     for (size_t i = first; i < end; i++)
         while (c->members[i].address && !c->members[i].listening)
-            VH_TRY(supervise(c));
+            VH_TRY(supervise(c, -1));
     return VH_OK;
 }
 
@@ -139,7 +140,14 @@ static bool any_runs(const crew *c, size_t first, size_t end)
 vh_status crew_watch(crew *c, bool forever)
 {
     while (forever || any_runs(c, c->servers, c->count))
-        VH_TRY(supervise(c));
+        VH_TRY(supervise(c, -1));
+    return VH_OK;
+}
+
+vh_status crew_watch_until(crew *c, bool (*is_over)(void *context), void *context)
+{
+    while (!is_over(context))
+        VH_TRY(supervise(c, LOOK_MILLISECONDS));
     return VH_OK;
 }
 

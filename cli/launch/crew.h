@@ -25,5 +25,8 @@ VH_NODISCARD vh_status crew_start(crew *c, size_t first, size_t end);
 /** Keeps the members going until every worker has finished or, `forever`, until a failure. */
 VH_NODISCARD vh_status crew_watch(crew *c, bool forever);
 
+/** Keeps the members going until `is_over`, which is asked about twice a second, gives true. */
+VH_NODISCARD vh_status crew_watch_until(crew *c, bool (*is_over)(void *context), void *context);
+
 /** Ends the workers, then the servers. Gives `status` or, if that is VH_OK, a server's failure. */
 VH_NODISCARD vh_status crew_end(crew *c, vh_status status);

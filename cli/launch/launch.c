@@ -4,75 +4,23 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/frame/frame.h"
 #include "cli/launch/crew.h"
+#include "cli/launch/members.h"
 #include "varhold/server.h"
 
 #define MAX_PROCESSES 256
 
 static const char *data, *first_address = "127.0.0.1:0";
 static int64_t server_count;
-static uint64_t worker_count = 1, restarts = 100;
+static uint64_t worker_count = 1;
 
-static char *own_program(void)
+/* Twice its share, to use the cores that others leave while they wait for the servers. */
+static uint64_t threads_for_a_worker(void)
 {
-    g_autofree char *folder = cli_program_folder();
-    return g_build_filename(folder, "varhold", NULL);
-}
-
-static char **words_of(const char *const *words)
-{
-    return g_strdupv((char **)words);
-}
-
-static void set_number(char ***environment, const char *name, uint64_t value, bool replace)
-{
-    g_autofree char *text = g_strdup_printf("%" PRIu64, value);
-    *environment = g_environ_setenv(*environment, name, text, replace);
-}
-
-static char **shared_environment(void)
-{
-    char **environment = g_get_environ();
-    if (cli.key_file) {
-        g_autofree char *path = g_canonicalize_filename(cli.key_file, NULL);
-        environment = g_environ_setenv(environment, "VARHOLD_KEY_FILE", path, TRUE);
-    }
-    return environment;
-}
-
-static char **worker_environment(const char *cluster)
-{
-    char **environment = shared_environment();
-    g_autofree char *job = g_uuid_string_random();
-    g_autofree char *folder = cli_program_folder();
-    g_autofree char *path = g_getenv("PATH") ? g_strjoin(":", g_getenv("PATH"), folder, NULL)
-                                             : g_strjoin(":", "/usr/bin:/bin", folder, NULL);
-    environment = g_environ_setenv(environment, "PATH", path, TRUE);
-    environment = g_environ_setenv(environment, "VARHOLD_CLUSTER", cluster, TRUE);
-    environment = g_environ_setenv(environment, "VARHOLD_JOB", job, TRUE);
-    /* Python holds back what it prints to a pipe. */
-    environment = g_environ_setenv(environment, "PYTHONUNBUFFERED", "1", FALSE);
-    set_number(&environment, "VARHOLD_WORKERS", worker_count, TRUE);
     cpu_set_t cores;
     uint64_t count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (guint)CPU_COUNT(&cores)
                                                                      : g_get_num_processors();
-    /* Twice its share, to use the cores that others leave while they wait for the servers. */
-    set_number(&environment, "VARHOLD_THREADS", CLAMP(2 * count / MAX(worker_count, 1), 1, count),
-               FALSE);
-    return environment;
-}
-
-static vh_status find_command(const cli_list *command, char ***out)
-{
-    const char *name = command->count > 0 ? command->items[0] : "varhold";
-    char *program = strcmp(name, "varhold") == 0 ? own_program() : g_find_program_in_path(name);
-    if (!program)
-        return vh_fail(VH_NOT_FOUND, "there is no program '%s' that can be run", name);
-    *out = words_of(command->count > 0 ? command->items : (const char *[]){name, "worker", NULL});
-    g_free(**out);
-    **out = program;
-    return VH_OK;
+    return CLAMP(2 * count / MAX(worker_count, 1), 1, count);
 }
 
 /* Ports count up from the first, unless that is 0. The server judges a malformed address. */
@@ -113,29 +61,21 @@ static void announce(const crew *c)
 
 static vh_status start_servers(crew *c, char *const *shards)
 {
-    g_autofree char *program = own_program();
-    for (size_t i = 0; i < c->servers; i++)
-        c->members[i] = (child){
-            .title = g_strdup_printf("server %zu", i),
-            .words = words_of((const char *[]){program, "ps", "--data", shards[i], NULL}),
-            .environment = shared_environment(),
-            .address = address_of(i),
-        };
+    for (size_t i = 0; i < c->servers; i++) {
+        g_autofree char *address = address_of(i);
+        c->members[i] = member_server(i, shards[i], address);
+    }
     return crew_start(c, 0, c->servers);
 }
 
 static vh_status start_workers(crew *c, char **command, bool they_listen)
 {
     g_autofree char *cluster = join_addresses(c, 0, c->servers);
-    g_auto(GStrv) environment = worker_environment(cluster);
+    g_autofree char *name = g_uuid_string_random();
+    briefing job = {command, cluster, name, worker_count, threads_for_a_worker()};
     for (size_t rank = 0; rank < worker_count; rank++) {
-        set_number(&environment, "VARHOLD_RANK", rank, TRUE);
-        c->members[c->servers + rank] = (child){
-            .title = g_strdup_printf("worker %zu", rank),
-            .words = g_strdupv(command),
-            .environment = g_strdupv(environment),
-            .address = they_listen ? address_of(c->servers + rank) : NULL,
-        };
+        g_autofree char *address = they_listen ? address_of(c->servers + rank) : NULL;
+        c->members[c->servers + rank] = member_worker(&job, rank, address);
     }
     return crew_start(c, c->servers, c->count);
 }
@@ -159,11 +99,11 @@ static vh_status launch(const cli_list *arguments)
     if (arguments->count > 0 && worker_count == 0)
         return vh_fail(VH_INVALID_ARGUMENT, "with --workers 0, nothing would run the command");
     g_auto(GStrv) command = NULL;
-    VH_TRY(find_command(arguments, &command));
+    VH_TRY(member_find_command(arguments, &command));
     char **shards = NULL;
     VH_TRY(vh_store_shards(data, (int)server_count, &shards));
 
-    crew c = {.servers = g_strv_length(shards), .restarts = restarts};
+    crew c = {.servers = g_strv_length(shards), .restarts = member_restarts};
     c.count = c.servers + worker_count;
     vh_status status = crew_begin(&c);
     if (status == VH_OK)
@@ -178,7 +118,6 @@ static const cli_option options[] = {
     {"workers", CLI_NUMBER, &worker_count, "M", "Workers (default: 1)"},
     {"listen", CLI_TEXT, &first_address, "HOST:PORT",
      "The first server's address; the others take the next ports (default: 127.0.0.1, any ports)"},
-    {"restarts", CLI_NUMBER, &restarts, "N", "Restarts of each killed process (default: 100)"},
     {0},
 };
 
@@ -191,5 +130,5 @@ const cli_command cli_launch = {
                "fails. With no COMMAND, it runs `varhold worker`s until Ctrl-C or `varhold stop`.",
     .example = "varhold launch --data store --ps 2 --workers 2 -- python3 train.py",
     .shared = CLI_KEY,
-    .options = {options},
+    .options = {options, member_options},
 };

@@ -45,8 +45,8 @@ typedef struct vh_cluster_task {
 VH_API VH_NODISCARD vh_status vh_cluster_task_from_environment(vh_cluster_task *out);
 
 /**
- * This worker's number, from 0, and how many there are: from VARHOLD_RANK and VARHOLD_WORKERS,
- * else from TF_CONFIG's task, else 0 and 1.
+ * This worker's number, from 0, and how many there are: from torchrun, else from VARHOLD_RANK and
+ * VARHOLD_WORKERS, else from TF_CONFIG's task, else 0 and 1.
  */
 VH_API VH_NODISCARD vh_status vh_cluster_rank(int *rank, int *workers);
 

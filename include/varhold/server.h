@@ -48,4 +48,10 @@ VH_API void vh_server_free(vh_server *server);
 VH_API VH_NODISCARD vh_status vh_store_shards(const char *dir, int count, char ***out);
 VH_API void vh_store_shards_free(char **shards);
 
+/**
+ * The directory of shard `index` of `count`, laid out as vh_store_shards() does, where `dir` holds
+ * only this machine's shards. Creates nothing. The caller free()s `*out`.
+ */
+VH_API VH_NODISCARD vh_status vh_store_shard(const char *dir, int index, int count, char **out);
+
 VH_END_DECLS

@@ -187,6 +187,33 @@ vh_status vh_directory_mark(vh_directory *directory)
     return sync_directory(directory->path);
 }
 
+static vh_status refuse_count(const char *dir, int existing, int count)
+{
+    return vh_fail(VH_MISMATCH,
+                   "the store in '%s' has %d shard%s, not %d; to change that, "
+                   "save it and restore into a new one",
+                   dir, existing, existing == 1 ? "" : "s", count);
+}
+
+static char *shard_path(const char *dir, const contents *found, int index, int count)
+{
+    bool nested = !found->marker && !found->data && (found->shards > 0 || count > 1);
+    return nested ? g_strdup_printf("%s/" SHARD_PREFIX "%d", dir, index) : g_strdup(dir);
+}
+
+vh_status vh_store_shard(const char *dir, int index, int count, char **out)
+{
+    VH_REQUIRE(out);
+    *out = NULL;
+    VH_REQUIRE(dir && *dir && index >= 0 && index < count && count <= VH_MAX_SHARDS);
+    contents found;
+    VH_TRY(survey(dir, &found));
+    if ((found.marker || found.data) && count > 1)
+        return refuse_count(dir, 1, count);
+    *out = shard_path(dir, &found, index, count);
+    return VH_OK;
+}
+
 vh_status vh_store_shards(const char *dir, int count, char ***out)
 {
     VH_REQUIRE(out);
@@ -196,15 +223,11 @@ vh_status vh_store_shards(const char *dir, int count, char ***out)
     VH_TRY(survey(dir, &found));
     int existing = found.marker || found.data ? 1 : found.shards;
     if (existing && count && existing != count)
-        return vh_fail(VH_MISMATCH,
-                       "the store in '%s' has %d shard%s, not %d; to change that, "
-                       "save it and restore into a new one",
-                       dir, existing, existing == 1 ? "" : "s", count);
+        return refuse_count(dir, existing, count);
     count = MAX(MAX(count, existing), 1);
-    bool nested = !found.marker && !found.data && (found.shards > 0 || count > 1);
     g_auto(GStrv) shards = g_new0(char *, count + 1);
     for (int i = 0; i < count; i++) {
-        shards[i] = nested ? g_strdup_printf("%s/" SHARD_PREFIX "%d", dir, i) : g_strdup(dir);
+        shards[i] = shard_path(dir, &found, i, count);
         if (existing && !g_file_test(shards[i], G_FILE_TEST_IS_DIR))
             return vh_fail(VH_CORRUPT, "the shard '%s' is missing", shards[i]);
         VH_TRY(make_directories(shards[i]));

@@ -96,6 +96,12 @@ static void the_chief_is_rank_0_and_workers_follow_it(void **state)
     g_setenv("VARHOLD_RANK", "4", TRUE);
     g_setenv("VARHOLD_WORKERS", "5", TRUE);
     assert_rank(4, 5);
+    g_setenv("RANK", "6", TRUE);
+    g_setenv("WORLD_SIZE", "7", TRUE);
+    assert_rank(4, 5);
+    g_setenv("TORCHELASTIC_RUN_ID", "none", TRUE);
+    assert_rank(6, 7);
+    g_unsetenv("TORCHELASTIC_RUN_ID");
 }
 
 static void a_server_listens_everywhere_unless_its_host_is_loopback(void **state)
