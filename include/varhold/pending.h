@@ -30,7 +30,10 @@ typedef struct vh_pending vh_pending;
  */
 VH_API VH_NODISCARD vh_status vh_pending_wait(vh_pending *pending, double seconds);
 
-/** Whether the operation is known to have ended, well or not. To poll, wait for 0 seconds. */
+/** Handles what has arrived, and sets `*ended`. It fails as a wait does, not as the operation. */
+VH_API VH_NODISCARD vh_status vh_pending_poll(vh_pending *pending, bool *ended);
+
+/** Whether the operation is known to have ended, well or not. It only looks. */
 VH_API bool vh_pending_has_ended(const vh_pending *pending);
 
 /* The results of an operation that succeeded; else NULL. They belong to the handle. */

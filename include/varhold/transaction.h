@@ -49,7 +49,7 @@ VH_API VH_NODISCARD vh_status vh_transaction_set_progress(vh_transaction *transa
                                                           const vh_progress *progress);
 
 /**
- * Takes VH_NO_WAIT, which has an effect if only one server takes part.
+ * Takes VH_NO_WAIT.
  *
  * @retval VH_ABORTED   A name was taken or replaced, or a version moved on. Nothing changed.
  * @retval VH_NOT_FOUND A variable that it writes was deleted. Nothing changed.

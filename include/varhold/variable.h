@@ -6,7 +6,8 @@
  * old handles fail with VH_NOT_FOUND. Threads and common failures are as in varhold/client.h.
  *
  * Values must have exactly the variable's element type and shape, else the call fails with
- * VH_INVALID_ARGUMENT and changes nothing. `flags` are enum vh_flags.
+ * VH_INVALID_ARGUMENT and changes nothing. `flags` are enum vh_flags. varhold/pending.h has the
+ * pipelined forms of the calls that give a result.
  */
 #pragma once
 
@@ -229,8 +230,8 @@ VH_API VH_NODISCARD vh_status vh_variable_set_learning_rate(const vh_variable *v
                                                             double rate, unsigned flags);
 
 /*
- * Replacements: atomic across servers, even if the client dies. They take VH_NO_WAIT and VH_SHARE,
- * but one that spans servers always waits. See varhold/transaction.h for several at once.
+ * Replacements: atomic across servers, even if the client dies. They take VH_NO_WAIT and VH_SHARE.
+ * See varhold/transaction.h for several at once.
  */
 
 VH_API VH_NODISCARD vh_status vh_variable_assign(const vh_variable *variable,

@@ -1,6 +1,7 @@
 /* A client's life: connecting, flushing and closing. */
 #include "varhold/client.h"
 
+#include <math.h>
 #include <unistd.h>
 
 #include "common/cluster.h"
@@ -33,6 +34,7 @@ void vh_client_unref(vh_client *client)
     g_mutex_clear(&client->turns.lock);
     g_cond_clear(&client->turns.changed);
     g_cond_clear(&client->turns.keeper_needed);
+    g_cond_clear(&client->turns.errand_ended);
     g_free(client);
 }
 
@@ -62,6 +64,8 @@ vh_status vh_client_start(vh_network network, const char *const *names,
     g_mutex_init(&client->turns.lock);
     g_cond_init(&client->turns.changed);
     g_cond_init(&client->turns.keeper_needed);
+    g_cond_init(&client->turns.errand_ended);
+    client->line.wake_at = INFINITY;
     for (int i = 0; i < count; i++)
         vh_channel_init(&client->channels[i], client, i, names[i]);
     vh_status status = client_init(client, options);
@@ -154,6 +158,7 @@ void vh_client_free(vh_client *client)
         return;
     g_autofree char *message = g_strdup(vh_last_error());
     vh_turns_close(client);
+    vh_line_clear(client);
     end_leases(client);
     vh_verdicts_clear(client);
     for (int i = 0; i < client->shard_count; i++)

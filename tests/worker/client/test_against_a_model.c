@@ -2,8 +2,10 @@
 #include "tests/support/sim.h"
 #include "tests/support/store.h"
 
+#include <math.h>
 #include <stdio.h>
 
+#include "varhold/pending.h"
 #include "varhold/server.h"
 
 #define NAMES 4
@@ -17,6 +19,14 @@ typedef struct {
     uint64_t last_version;
 } model;
 
+/* An operation under way, and how the model said that it would end when it was started. */
+typedef struct {
+    vh_pending *pending;
+    vh_status status;
+    GPtrArray *tensors;
+    GString *names; /* Of the variables that it gives, if any. */
+} forecast;
+
 typedef struct {
     GRand *dice;
     vh_sim *sim; /* Or, for real servers on LMDB: */
@@ -24,6 +34,8 @@ typedef struct {
     int servers, restarts;
     vh_client *client;
     model models[NAMES];
+    GQueue forecasts;
+    int forecasts_checked;
 } world;
 
 static int roll(world *w, int64_t sides)
@@ -40,6 +52,68 @@ static const char *name_of(const world *w, const model *m)
 static unsigned some_flags(world *w)
 {
     return (roll(w, 2) ? VH_NO_WAIT : 0) | (roll(w, 2) ? VH_SHARE : 0);
+}
+
+static forecast *expect(world *w, vh_status status)
+{
+    forecast *added = g_new(forecast, 1);
+    *added =
+        (forecast){NULL, status, g_ptr_array_new_with_free_func((GDestroyNotify)vh_tensor_free),
+                   g_string_new("")};
+    g_queue_push_tail(&w->forecasts, added);
+    return added;
+}
+
+static void check_forecast(world *w, const forecast *f)
+{
+    assert_int_equal(vh_pending_wait(f->pending, INFINITY), f->status);
+    for (guint i = 0; i < f->tensors->len; i++)
+        assert_tensor_equal(vh_pending_tensor(f->pending, i), f->tensors->pdata[i]);
+    const vh_variable_list *variables = vh_pending_variables(f->pending);
+    g_autoptr(GString) names = g_string_new("");
+    for (size_t i = 0; variables && i < variables->count; i++)
+        g_string_append(names, vh_variable_name(variables->items[i]));
+    assert_string_equal(names->str, f->names->str);
+    w->forecasts_checked++;
+}
+
+/* Takes any one, so that they end in any order. Some are abandoned. */
+static void settle_a_forecast(world *w, model *unused)
+{
+    (void)unused;
+    forecast *f = g_queue_pop_nth(&w->forecasts, roll(w, w->forecasts.length + 1));
+    if (!f)
+        return;
+    if (f->status != VH_OK || roll(w, 8))
+        check_forecast(w, f);
+    vh_pending_free(f->pending);
+    g_ptr_array_unref(f->tensors);
+    g_string_free(f->names, TRUE);
+    g_free(f);
+}
+
+static void settle_all(world *w)
+{
+    while (w->forecasts.length > 0)
+        settle_a_forecast(w, NULL);
+}
+
+/* Reads now, or starts to. It takes over `wanted`. */
+static void check_reads(world *w, vh_read *reads, vh_tensor **wanted, size_t count, unsigned flags)
+{
+    forecast *later = roll(w, 3) ? expect(w, VH_OK) : NULL;
+    if (later)
+        assert_ok(vh_client_start_read(w->client, reads, count, flags, &later->pending));
+    else
+        assert_ok(vh_client_read(w->client, reads, count, flags));
+    for (size_t i = 0; i < count; i++) {
+        if (later)
+            g_ptr_array_add(later->tensors, vh_tensor_ref(wanted[i]));
+        else
+            assert_tensor_equal(reads[i].value, wanted[i]);
+        vh_tensor_free(reads[i].value);
+        vh_tensor_free(wanted[i]);
+    }
 }
 
 static vh_tensor *as_tensor(vh_dtype dtype, const vh_shape *shape, const int32_t *values)
@@ -99,7 +173,16 @@ static void create(world *w, model *m)
         zeros ? g_new0(int32_t, vh_shape_count(&m->shape) + 1) : random_values(w, &m->shape);
     g_autoptr(vh_tensor) value = zeros ? NULL : as_tensor(m->dtype, &m->shape, m->values);
     vh_variable_spec spec = {name_of(w, m), m->dtype, m->shape, random_layout(w, &m->shape)};
-    assert_ok(vh_client_create(w->client, &spec, value, some_flags(w), NULL));
+    if (roll(w, 2)) {
+        assert_ok(vh_client_create(w->client, &spec, value, some_flags(w), NULL));
+    } else {
+        vh_pending *pending;
+        assert_ok(vh_client_start_create(w->client, &spec, value, some_flags(w), &pending));
+        assert_ok(vh_pending_wait(pending, INFINITY));
+        m->handle = vh_variable_ref(vh_pending_variables(pending)->items[0]);
+        vh_pending_free(pending);
+        return;
+    }
     m->handle = found(w->client, spec.name);
 }
 
@@ -107,7 +190,15 @@ static void create_again(world *w, model *m)
 {
     vh_variable_spec spec = {name_of(w, m), m->dtype, m->shape};
     assert_ok(vh_client_create(w->client, &spec, NULL, some_flags(w), NULL));
+    forecast *same = expect(w, VH_OK);
+    g_string_assign(same->names, spec.name);
+    assert_ok(vh_client_start_create(w->client, &spec, NULL, 0, &same->pending));
     spec.dtype = VH_BOOL;
+    if (roll(w, 2)) {
+        assert_ok(
+            vh_client_start_create(w->client, &spec, NULL, 0, &expect(w, VH_MISMATCH)->pending));
+        return;
+    }
     vh_status status = vh_client_create(w->client, &spec, NULL, some_flags(w), NULL);
     assert_fails(status == VH_OK ? vh_client_flush(w->client) : status, VH_MISMATCH, "not bool");
 }
@@ -142,11 +233,18 @@ static void compare_and_assign(world *w, model *m)
     int32_t *values = random_values(w, &m->shape);
     g_autoptr(vh_tensor) value = as_tensor(m->dtype, &m->shape, values);
     g_autoptr(vh_tensor) old = as_tensor(m->dtype, &m->shape, m->values);
-    bool assigned;
-    assert_ok(vh_variable_compare_and_assign(m->handle, state.version, value, 0, &assigned));
-    assert_true(assigned);
-    assert_ok(vh_variable_compare_and_assign(m->handle, state.version, old, 0, &assigned));
-    assert_false(assigned);
+    for (int attempt = 0; attempt < 2; attempt++) {
+        const vh_tensor *offered = attempt == 0 ? value : old;
+        bool assigned = attempt == 0;
+        if (roll(w, 2))
+            assert_ok(
+                vh_variable_compare_and_assign(m->handle, state.version, offered, 0, &assigned));
+        else
+            assert_ok(vh_variable_start_compare_and_assign(
+                m->handle, state.version, offered, some_flags(w) & VH_SHARE,
+                &expect(w, assigned ? VH_OK : VH_ABORTED)->pending));
+        assert_true(assigned == (attempt == 0));
+    }
     g_free(m->values);
     m->values = values;
 }
@@ -174,10 +272,16 @@ static void add_or_subtract(world *w, model *m)
     vh_rule rule = roll(w, 2) ? VH_ADD : VH_SUBTRACT;
     g_autofree int32_t *values = random_values(w, &m->shape);
     g_autoptr(vh_tensor) operand = as_tensor(m->dtype, &m->shape, values);
-    assert_ok((rule == VH_ADD ? vh_variable_add : vh_variable_subtract)(m->handle, operand,
-                                                                        some_flags(w)));
     for (int64_t i = 0, count = vh_shape_count(&m->shape); i < count; i++)
         m->values[i] = combine(rule, m->values[i], values[i]);
+    if (rule == VH_ADD && m->shape.rank == 0 && roll(w, 4)) {
+        forecast *counted = expect(w, VH_OK);
+        g_ptr_array_add(counted->tensors, as_tensor(m->dtype, &m->shape, m->values));
+        assert_ok(vh_variable_start_increment(m->handle, operand, &counted->pending));
+        return;
+    }
+    assert_ok((rule == VH_ADD ? vh_variable_add : vh_variable_subtract)(m->handle, operand,
+                                                                        some_flags(w)));
 }
 
 /* NULL if the variable has no rows. Sets the shape of those picked, and the elements in each. */
@@ -225,10 +329,8 @@ static void gather(world *w, model *m)
     const int64_t *picked = vh_tensor_data(ids);
     for (int64_t i = 0; i < shape.dims[0] * width; i++)
         values[i] = m->values[picked[i / width] * width + i % width];
-    g_autoptr(vh_tensor) want = as_tensor(m->dtype, &shape, values);
-    g_autoptr(vh_tensor) got = NULL;
-    assert_ok(vh_variable_gather(m->handle, ids, &got));
-    assert_tensor_equal(got, want);
+    vh_tensor *want = as_tensor(m->dtype, &shape, values);
+    check_reads(w, &(vh_read){m->handle, .ids = ids}, &want, 1, VH_PER_SERVER);
 }
 
 static void read_a_box(world *w, model *m)
@@ -240,13 +342,11 @@ static void read_a_box(world *w, model *m)
         box.size.dims[i] -= roll(w, 2) ? roll(w, box.size.dims[i] + 1) : 0;
     }
     g_autoptr(vh_tensor) whole = as_tensor(m->dtype, &m->shape, m->values);
-    g_autoptr(vh_tensor) want = NULL;
-    g_autoptr(vh_tensor) got = NULL;
+    vh_tensor *want, *got = NULL;
     assert_ok(vh_tensor_slice(whole, &box, &want));
     if (roll(w, 2))
         assert_ok(vh_tensor_zeros(m->dtype, &box.size, &got));
-    assert_ok(vh_variable_read_box(m->handle, &box, &got));
-    assert_tensor_equal(got, want);
+    check_reads(w, &(vh_read){m->handle, &box, .value = got}, &want, 1, 0);
 }
 
 static void move(world *w, model *m)
@@ -261,7 +361,7 @@ static void read_everything(world *w, model *unused)
     (void)unused;
     vh_variable_list list;
     vh_read reads[NAMES];
-    const model *listed[NAMES];
+    vh_tensor *wanted[NAMES];
     size_t count = 0;
     assert_ok(vh_client_list(w->client, "", 0, &list));
     for (const model *m = w->models; m < w->models + NAMES; m++) {
@@ -270,17 +370,20 @@ static void read_everything(world *w, model *unused)
         assert_true(count < list.count);
         assert_string_equal(vh_variable_name(list.items[count]), name_of(w, m));
         reads[count] = (vh_read){list.items[count]};
-        listed[count++] = m;
+        wanted[count++] = as_tensor(m->dtype, &m->shape, m->values);
     }
     assert_int_equal(count, list.count);
-    assert_ok(vh_client_read(w->client, reads, count, some_flags(w) & VH_SHARE));
-    for (size_t i = 0; i < count; i++) {
-        g_autoptr(vh_tensor) want =
-            as_tensor(listed[i]->dtype, &listed[i]->shape, listed[i]->values);
-        g_autoptr(vh_tensor) got = reads[i].value;
-        assert_tensor_equal(got, want);
-    }
+    check_reads(w, reads, wanted, count, some_flags(w) & VH_SHARE);
     vh_variable_list_clear(&list);
+}
+
+static void start_a_listing(world *w, model *unused)
+{
+    (void)unused;
+    forecast *listed = expect(w, VH_OK);
+    for (const model *m = w->models; m < w->models + NAMES; m++)
+        g_string_append(listed->names, m->values ? name_of(w, m) : "");
+    assert_ok(vh_client_start_list(w->client, "", 0, &listed->pending));
 }
 
 static void restart(world *w, model *unused)
@@ -291,6 +394,7 @@ static void restart(world *w, model *unused)
         sim_crash(w->sim, roll(w, w->servers), 0.1);
         return;
     }
+    settle_all(w);
     assert_ok(vh_client_close(w->client));
     assert_ok(vh_client_open(w->dir, NULL, &w->client));
     for (model *m = w->models; m < w->models + NAMES; m++) {
@@ -301,11 +405,24 @@ static void restart(world *w, model *unused)
 
 static void play(world *w, int steps)
 {
-    static void (*const moves[])(world *, model *) = {
-        create_again,    delete_it,       assign,  compare_and_assign,
-        add_or_subtract, add_or_subtract, scatter, scatter,
-        gather,          read_a_box,      move,    read_everything,
-        restart};
+    static void (*const moves[])(world *, model *) = {create_again,
+                                                      delete_it,
+                                                      assign,
+                                                      compare_and_assign,
+                                                      add_or_subtract,
+                                                      add_or_subtract,
+                                                      scatter,
+                                                      scatter,
+                                                      gather,
+                                                      read_a_box,
+                                                      move,
+                                                      read_everything,
+                                                      restart,
+                                                      gather,
+                                                      read_a_box,
+                                                      start_a_listing,
+                                                      settle_a_forecast,
+                                                      settle_a_forecast};
     for (int step = 0; step < steps; step++) {
         model *m = &w->models[roll(w, NAMES)];
         (m->handle ? moves[roll(w, G_N_ELEMENTS(moves))] : create)(w, m);
@@ -313,7 +430,8 @@ static void play(world *w, int steps)
     assert_ok(vh_client_flush(w->client));
     restart(w, NULL);
     read_everything(w, NULL);
-    assert_true(w->restarts > 1);
+    settle_all(w);
+    assert_true(w->restarts > 1 && w->forecasts_checked > 10);
     for (model *m = w->models; m < w->models + NAMES; m++)
         forget(m);
 }

@@ -78,6 +78,12 @@ bool vh_channel_is_busy(const vh_channel *channel)
     return channel->writes.length > 0 || channel->queries.length > 0;
 }
 
+void vh_channel_expect(vh_channel *channel)
+{
+    if (!vh_channel_is_busy(channel))
+        channel->busy_since = vh_client_now(channel->client);
+}
+
 static void break_off(vh_channel *channel, vh_status status)
 {
     vh_failure_keep(&channel->failure, status);

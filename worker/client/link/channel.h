@@ -15,5 +15,8 @@ void vh_channel_handle(vh_channel *channel, vh_event event);
 /** Whether it waits for anything from its server. */
 bool vh_channel_is_busy(const vh_channel *channel);
 
+/** Call it before giving the channel something to wait for: silence counts only from then. */
+void vh_channel_expect(vh_channel *channel);
+
 /** Asks for a sign of life, which also shows whether a message was lost. */
 void vh_channel_probe(vh_channel *channel);

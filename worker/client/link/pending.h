@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "varhold/pending.h"
+#include "worker/client/link/line.h"
 #include "worker/client/link/wait.h"
 
 typedef enum vh_order {
@@ -56,11 +56,11 @@ struct vh_pending {
     /* The line's. */
     GList place, stirred_place;
     GQueue *queue;
-    bool stirred, abandoned;
+    bool stirred, abandoned, is_awaited;
     atomic_bool ended, reported;
     vh_failure failure;
     vh_retry retry;
-    double paused_until, waited_since;
+    double paused_until, awaited_since;
 };
 
 /** With room for that many results. */
@@ -69,6 +69,9 @@ vh_pending *vh_pending_new(vh_client *client, const vh_pending_type *type, size_
 /** vh_pending_free() for the thread whose turn it is. The operation need not have started. */
 void vh_pending_drop(vh_pending *pending);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_pending, vh_pending_drop)
+
+/** For the line, which holds a count of its own. */
+void vh_pending_unref(vh_pending *pending);
 
 /** Waits until the line has room, and joins it. */
 VH_NODISCARD vh_status vh_pending_start(vh_pending *pending);

@@ -1,6 +1,7 @@
 #include "worker/client/link/query.h"
 
 #include "worker/client/link/channel.h"
+#include "worker/client/link/line.h"
 #include "worker/client/link/wait.h"
 
 vh_query *vh_query_new(vh_channel *channel, Vh__Wire__Request__Kind kind)
@@ -42,6 +43,9 @@ vh_wire_op *vh_query_add(vh_query *query, Vh__Wire__Op__Kind kind)
 void vh_query_send(vh_query *query)
 {
     vh_channel *channel = query->channel;
+    if (channel->client->line.advancing && !query->detached)
+        query->owner = channel->client->line.advancing;
+    vh_channel_expect(channel);
     query->done = false;
     query->queued = true;
     query->sent = channel->open;
@@ -72,6 +76,7 @@ void vh_query_finish(vh_query *query, vh_arena *arena, vh_reply *reply, vh_messa
     query->reply_arena = arena;
     query->reply = reply;
     query->answer = answer;
+    vh_line_stir(query->owner);
     if (query->detached)
         vh_query_free(query);
 }
@@ -83,6 +88,11 @@ vh_status vh_query_status(const vh_query *query)
     if (query->reply->status != VH_OK)
         return vh_fail(query->reply->status, "%s", query->reply->message);
     return VH_OK;
+}
+
+vh_status vh_query_poll(const vh_query *query)
+{
+    return query->done ? vh_query_status(query) : VH_NOT_YET;
 }
 
 bool vh_query_is_done(const void *query)
@@ -116,5 +126,12 @@ vh_status vh_queries_wait(const GPtrArray *queries)
 {
     for (guint i = 0; i < queries->len; i++)
         VH_TRY(vh_query_wait(queries->pdata[i]));
+    return VH_OK;
+}
+
+vh_status vh_queries_poll(const GPtrArray *queries)
+{
+    for (guint i = 0; i < queries->len; i++)
+        VH_TRY(vh_query_poll(queries->pdata[i]));
     return VH_OK;
 }

@@ -9,6 +9,7 @@ typedef struct vh_query {
     vh_request *request;
     vh_payload payload;
     GList link;
+    vh_pending *owner; /**< The operation that sent it, if any, which its end stirs. */
     bool queued, sent, done;
     bool detached;   /**< It frees itself when done. */
     vh_reply *reply; /**< NULL if it was lost. */
@@ -36,6 +37,9 @@ void vh_query_cancel(const vh_query *query);
 /** The status of a query that is done. @retval VH_ABORTED It was lost. */
 VH_NODISCARD vh_status vh_query_status(const vh_query *query);
 
+/** Its status if it is done, else VH_NOT_YET. */
+VH_NODISCARD vh_status vh_query_poll(const vh_query *query);
+
 /** Takes a vh_query, for vh_client_wait(). */
 bool vh_query_is_done(const void *query);
 
@@ -53,3 +57,6 @@ GPtrArray *vh_queries_new(void);
 
 /** Waits for all, and gives the first failure. */
 VH_NODISCARD vh_status vh_queries_wait(const GPtrArray *queries);
+
+/** Likewise, but gives VH_NOT_YET instead of waiting. */
+VH_NODISCARD vh_status vh_queries_poll(const GPtrArray *queries);

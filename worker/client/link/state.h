@@ -6,7 +6,11 @@
 
 #include "common/payload.h"
 #include "common/wire.h"
+#include "varhold/pending.h"
 #include "worker/client/link/network.h"
+
+/** Given in place of a status by what has not ended yet. It never leaves the client. */
+#define VH_NOT_YET VH_STATUS_COUNT
 
 /** A failure that is reported later, or on another thread. */
 typedef struct vh_failure {
@@ -34,21 +38,44 @@ typedef struct vh_channel {
     GQueue writes;                      /**< Those after `confirmed`. */
     GQueue queries;                     /**< Those not yet answered. */
 
-    double last_heard, last_ping;
+    double last_heard, last_ping, busy_since;
     uint64_t stored_bytes;
     char *trouble;      /**< Why the server cannot commit. */
     vh_failure failure; /**< Why this connection is of no use. */
 } vh_channel;
 
+/** How soon the keeper is needed. */
+typedef enum vh_need {
+    VH_NEED_NONE,
+    VH_NEED_SOMETIMES,
+    VH_NEED_SOON,
+    VH_NEED_NOW
+} vh_need;
+
 typedef struct vh_turns {
     GMutex lock;
-    GCond changed, keeper_needed;
+    GCond changed, keeper_needed, errand_ended;
     GThread *holder; /**< Whose turn it is. */
     bool holder_is_idle;
     int waiters;
+    uint64_t count; /**< Of the turns that have ended. */
     GThread *keeper;
-    bool keeper_wanted, keeper_sleeps, closed;
+    vh_need need, keeper_expects;
+    bool closed;
 } vh_turns;
+
+/** The operations that have not ended; see line.h. */
+typedef struct vh_line {
+    GQueue waiting;                     /**< Not started yet, in the order of their calls. */
+    GQueue reading, writing, following; /**< Started, by their vh_order. */
+    GQueue stirred;                     /**< Those of them that have something to do. */
+    size_t cost;
+    int writes, with_rounds;
+    double wake_at; /**< When a pause ends. */
+    vh_pending *advancing, *errand;
+    GThread *errand_runner;
+    const void *cut; /**< The one that holds the servers. */
+} vh_line;
 
 struct vh_client {
     atomic_int owners; /**< Handles keep the memory, though not the connections. */
@@ -68,6 +95,7 @@ struct vh_client {
 
     size_t window_bytes;    /**< What the unconfirmed writes hold, */
     size_t unhurried_bytes; /**< and how much of that no server was asked to store at once. */
+    vh_line line;
     GQueue verdicts;
     vh_failure refusal; /**< Of a write that no one waits for. */
     double last_pump, next_check;

@@ -6,29 +6,63 @@
 
 #define NAP_MICROSECONDS 100000
 
+/* A program that calls more often than this advances its operations itself. */
+#define SHORT_NAP_MICROSECONDS 100
+
+/* With the lock held: sleeps, and gives whether it is then the keeper's time. */
+static bool rest(vh_turns *turns)
+{
+    vh_need need = turns->need;
+    if (need == VH_NEED_NOW)
+        return true;
+    /* The end of a turn wakes it if there is more need than it expects. */
+    turns->keeper_expects = turns->holder ? MIN(need, VH_NEED_SOMETIMES) : need;
+    if (need == VH_NEED_NONE) {
+        g_cond_wait(&turns->keeper_needed, &turns->lock);
+        return false;
+    }
+    uint64_t count = turns->count;
+    bool soon = turns->keeper_expects == VH_NEED_SOON;
+    gint64 until = g_get_monotonic_time() + (soon ? SHORT_NAP_MICROSECONDS : NAP_MICROSECONDS);
+    bool woken = g_cond_wait_until(&turns->keeper_needed, &turns->lock, until);
+    return !woken && !turns->holder && turns->waiters == 0 && (!soon || turns->count == count);
+}
+
+static void keep_for_a_turn(vh_client *client)
+{
+    if (!vh_turn_insist(client))
+        return;
+    vh_client_attend(client);
+    if (vh_line_has_errand_due(client))
+        vh_line_run_errand(client);
+    vh_turn_end(client);
+}
+
 static void *keep(void *argument)
 {
     vh_client *client = argument;
     vh_turns *turns = &client->turns;
     g_mutex_lock(&turns->lock);
     while (!turns->closed) {
-        turns->keeper_sleeps = !turns->keeper_wanted;
-        if (turns->keeper_sleeps) {
-            g_cond_wait(&turns->keeper_needed, &turns->lock);
+        if (!rest(turns))
             continue;
-        }
-        g_cond_wait_until(&turns->keeper_needed, &turns->lock,
-                          g_get_monotonic_time() + NAP_MICROSECONDS);
-        if (turns->holder || turns->waiters > 0 || turns->closed)
-            continue;
-        turns->holder = g_thread_self();
+        turns->keeper_expects = VH_NEED_NOW;
         g_mutex_unlock(&turns->lock);
-        vh_client_catch_up(client);
-        vh_turn_end(client);
+        keep_for_a_turn(client);
         g_mutex_lock(&turns->lock);
     }
     g_mutex_unlock(&turns->lock);
     return NULL;
+}
+
+bool vh_turn_is_keepers(const vh_client *client)
+{
+    return client->turns.keeper == g_thread_self();
+}
+
+bool vh_turn_is_interrupted(const vh_client *client)
+{
+    return client->options.interrupted && client->options.interrupted(client->options.context);
 }
 
 /* With the lock held. Gives false after a nap if the turn is still another's. */
@@ -51,9 +85,10 @@ static vh_status take_locked(vh_client *client)
     if (turns->holder == g_thread_self())
         return vh_fail(VH_INVALID_ARGUMENT, "the client was used from inside one of its own calls");
     while (!await_turn(client)) {
+        if (vh_turn_is_keepers(client))
+            continue;
         g_mutex_unlock(&turns->lock);
-        bool interrupted =
-            client->options.interrupted && client->options.interrupted(client->options.context);
+        bool interrupted = vh_turn_is_interrupted(client);
         g_mutex_lock(&turns->lock);
         if (interrupted)
             return vh_fail(VH_CANCELLED, "interrupted");
@@ -80,20 +115,65 @@ vh_status vh_turn_take(vh_client *client, vh_turn *turn)
     return status;
 }
 
-void vh_turn_end(vh_turn client)
+static vh_need need_for_keeper(const vh_client *client)
+{
+    if (client->network.simulated)
+        return VH_NEED_NONE;
+    if (vh_line_has_errand_due(client))
+        return VH_NEED_NOW;
+    if (vh_line_needs_attention(client))
+        return VH_NEED_SOON;
+    bool unfinished =
+        client->window_bytes > 0 || client->verdicts.length > 0 || client->line.reading.length > 0;
+    return unfinished ? VH_NEED_SOMETIMES : VH_NEED_NONE;
+}
+
+static void end_locked(vh_client *client)
 {
     vh_turns *turns = &client->turns;
-    bool unfinished = client->window_bytes > 0 || client->verdicts.length > 0;
-    g_mutex_lock(&turns->lock);
     turns->holder = NULL;
-    turns->keeper_wanted = unfinished && !client->network.simulated;
-    if (turns->keeper_wanted && !turns->keeper && !turns->closed)
+    turns->holder_is_idle = false;
+    turns->count++;
+    turns->need = need_for_keeper(client);
+    if (turns->need != VH_NEED_NONE && !turns->keeper && !turns->closed)
         turns->keeper = g_thread_new("varhold-keeper", keep, client);
-    if (turns->keeper_wanted && turns->keeper_sleeps)
+    if (turns->need > turns->keeper_expects)
         g_cond_signal(&turns->keeper_needed);
     if (turns->waiters > 0)
         g_cond_broadcast(&turns->changed);
+}
+
+void vh_turn_end(vh_turn client)
+{
+    g_mutex_lock(&client->turns.lock);
+    end_locked(client);
+    g_mutex_unlock(&client->turns.lock);
+}
+
+bool vh_turn_is_wanted(vh_client *client)
+{
+    vh_turns *turns = &client->turns;
+    g_mutex_lock(&turns->lock);
+    turns->holder_is_idle = true;
+    bool wanted = turns->waiters > 0;
     g_mutex_unlock(&turns->lock);
+    return wanted;
+}
+
+void vh_turn_step_aside(vh_client *client, double seconds)
+{
+    vh_turns *turns = &client->turns;
+    g_mutex_lock(&turns->lock);
+    end_locked(client);
+    g_cond_wait_until(&turns->errand_ended, &turns->lock,
+                      g_get_monotonic_time() + (gint64)(seconds * G_USEC_PER_SEC));
+    g_mutex_unlock(&turns->lock);
+    vh_turn_insist(client);
+}
+
+void vh_turn_recall(vh_client *client)
+{
+    g_cond_broadcast(&client->turns.errand_ended);
 }
 
 void vh_turn_offer(vh_client *client, bool idle)

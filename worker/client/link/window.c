@@ -1,6 +1,7 @@
 #include "worker/client/link/window.h"
 
 #include "worker/client/link/channel.h"
+#include "worker/client/link/line.h"
 #include "worker/client/link/query.h"
 #include "worker/client/link/wait.h"
 #include "worker/client/variable/handle.h"
@@ -57,6 +58,12 @@ vh_status vh_receipt_wait(vh_receipt *receipt)
     if (status != VH_OK)
         vh_receipt_defer(receipt);
     return status;
+}
+
+void vh_receipt_settle(vh_receipt *receipt)
+{
+    if (--receipt->pending == 0)
+        vh_line_stir(receipt->follower);
 }
 
 vh_status vh_client_take_refusal(vh_client *client)
@@ -178,6 +185,7 @@ void vh_window_send(vh_channel *channel, const vh_request *header, vh_draft *sta
     }
     channel->client->window_bytes += write->cost;
     channel->client->unhurried_bytes += write->cost;
+    vh_channel_expect(channel);
     g_queue_push_tail(&channel->writes, write);
     if (channel->open)
         transmit(channel, write);
@@ -205,7 +213,7 @@ void vh_window_replay(vh_channel *channel, uint64_t applied)
 static void settle(kept_write *write)
 {
     if (write->receipt)
-        write->receipt->pending--;
+        vh_receipt_settle(write->receipt);
     g_clear_pointer(&write->receipt, vh_receipt_free);
     vh_draft_clear(&write->staging);
     vh_draft_clear(&write->changes);
@@ -246,6 +254,14 @@ static void record(vh_channel *channel, kept_write *write, const vh_outcome *out
 {
     vh_client *client = channel->client;
     vh_receipt *receipt = write->receipt;
+    if (!receipt->arena) {
+        receipt->arena = vh_arena_new();
+        receipt->outcomes = vh_arena_alloc(receipt->arena, client->shard_count * sizeof(void *));
+    }
+    for (int shard = 0; shard < client->shard_count; shard++) {
+        if (client->shards[shard] == channel)
+            receipt->outcomes[shard] = vh_proto_copy(receipt->arena, outcome);
+    }
     if (outcome->status != VH_OK) {
         vh_status status = explain(write, outcome);
         vh_failure_keep(&receipt->failure, status);
@@ -254,15 +270,6 @@ static void record(vh_channel *channel, kept_write *write, const vh_outcome *out
         /* Should it be replayed, it must change nothing then either. */
         write->request.finish = VH_FINISH(END);
         settle(write);
-        return;
-    }
-    if (!receipt->arena) {
-        receipt->arena = vh_arena_new();
-        receipt->outcomes = vh_arena_alloc(receipt->arena, client->shard_count * sizeof(void *));
-    }
-    for (int shard = 0; shard < client->shard_count; shard++) {
-        if (client->shards[shard] == channel)
-            receipt->outcomes[shard] = vh_proto_copy(receipt->arena, outcome);
     }
 }
 

@@ -11,11 +11,12 @@
 typedef struct vh_receipt {
     vh_client *client;
     int pending;
-    vh_failure failure; /**< The first refusal. */
-    bool deferred;      /**< The caller has left, so a later call reports a refusal. */
-    bool may_exist;     /**< A create that finds a matching variable is no refusal. */
+    vh_failure failure;   /**< The first refusal. */
+    bool deferred;        /**< The caller has left, so a later call reports a refusal. */
+    bool may_exist;       /**< A create that finds a matching variable is no refusal. */
+    vh_pending *follower; /**< The operation that awaits it, if no call does. */
     vh_arena *arena;
-    vh_outcome **outcomes; /**< By shard: the last with results. NULL if there are none. */
+    vh_outcome **outcomes; /**< By shard: the last that it reported. NULL if there are none. */
 } vh_receipt;
 
 vh_receipt *vh_receipt_new(vh_client *client);
@@ -24,6 +25,9 @@ void vh_receipt_free(vh_receipt *receipt);
 /** Waits for the writes, and gives the first refusal. If the wait fails, it defers them. */
 VH_NODISCARD vh_status vh_receipt_wait(vh_receipt *receipt);
 void vh_receipt_defer(vh_receipt *receipt);
+
+/** Counts one of its `pending` writes as ended. */
+void vh_receipt_settle(vh_receipt *receipt);
 
 /** Gives, once, the refusal of a deferred write. */
 VH_NODISCARD vh_status vh_client_take_refusal(vh_client *client);

@@ -2,6 +2,7 @@
 
 #include "common/tensor.h"
 #include "worker/client/link/query.h"
+#include "worker/client/link/turn.h"
 #include "worker/client/link/verdict.h"
 #include "worker/client/variable/strings.h"
 
@@ -175,29 +176,41 @@ static bool takes_part(const vh_batch_shard *shard)
     return shard->begun || shard->staging.n_ops + shard->changes.n_ops > 0;
 }
 
-/* Makes room for all that is left to send, and counts the shards that get some. */
-static vh_status get_ready(vh_batch *batch, unsigned flags, int *count, int *last)
+/* What is left to send: its cost, how many shards get some, and the last of them. */
+typedef struct {
+    size_t cost;
+    int count, last;
+} extent;
+
+static extent extent_of(const vh_batch *batch)
 {
-    size_t cost = 0;
-    *count = *last = 0;
+    extent all = {0};
     for (int shard = 0; shard < batch->client->shard_count; shard++) {
         if (takes_part(&batch->shards[shard])) {
-            cost += vh_draft_cost(&batch->shards[shard].staging) +
-                    vh_draft_cost(&batch->shards[shard].changes);
-            ++*count;
-            *last = shard;
+            all.cost += vh_draft_cost(&batch->shards[shard].staging) +
+                        vh_draft_cost(&batch->shards[shard].changes);
+            all.count++;
+            all.last = shard;
         }
     }
+    return all;
+}
+
+static vh_status get_ready(vh_batch *batch, unsigned flags)
+{
+    size_t cost = extent_of(batch).cost;
     VH_TRY(vh_window_make_room(batch->client, cost));
+    VH_TRY(vh_line_make_room(batch->client, cost));
     VH_TRY(vh_failure_report(&batch->receipt->failure));
     return flags & VH_NO_WAIT ? vh_client_take_refusal(batch->client) : VH_OK;
 }
 
-static vh_status apply(vh_batch *batch, unsigned flags, int count)
+static void send_changes(vh_batch *batch)
 {
     vh_client *client = batch->client;
-    vh_request header = header_for(VH_FINISH(APPLY), !(flags & VH_NO_WAIT));
-    g_autofree uint64_t *frontier = count > 1 ? g_new(uint64_t, client->shard_count) : NULL;
+    vh_request header = header_for(VH_FINISH(APPLY), batch->urgent);
+    g_autofree uint64_t *frontier =
+        extent_of(batch).count > 1 ? g_new(uint64_t, client->shard_count) : NULL;
     for (int shard = 0; frontier && shard < client->shard_count; shard++)
         frontier[header.n_frontier++] =
             client->shards[shard]->numbered + takes_part(&batch->shards[shard]);
@@ -206,17 +219,88 @@ static vh_status apply(vh_batch *batch, unsigned flags, int count)
         if (takes_part(&batch->shards[shard]))
             send(batch, shard, header, batch->receipt);
     }
+}
+
+/* Moves the batch's writes into the line, as the state of an operation of `type`. */
+static void leave_in_line(vh_batch *batch, const vh_pending_type *type)
+{
+    g_autoptr(vh_pending) pending = vh_pending_new(batch->client, type, 0);
+    size_t shard_bytes = batch->client->shard_count * sizeof *batch->shards;
+    pending->cost = extent_of(batch).cost;
+    pending->state = g_memdup2(batch, sizeof *batch + shard_bytes);
+    g_rc_box_acquire(batch->receipt);
+    memset(batch->shards, 0, shard_bytes);
+    vh_line_join(pending);
+}
+
+static void free_left_batch(vh_pending *pending)
+{
+    vh_batch_free(pending->state);
+}
+
+static vh_status send_left_batch(vh_pending *pending)
+{
+    vh_batch *batch = pending->state;
+    send_changes(batch);
+    vh_receipt_settle(batch->receipt);
+    return VH_OK;
+}
+
+static void send_in_order(vh_batch *batch, bool urgent)
+{
+    static const vh_pending_type type = {VH_ORDER_WRITE, 0, send_left_batch, free_left_batch};
+    batch->urgent = urgent;
+    if (vh_line_is_clear(batch->client)) {
+        send_changes(batch);
+        return;
+    }
+    batch->receipt->pending++;
+    leave_in_line(batch, &type);
+}
+
+vh_status vh_batch_apply(vh_batch *batch, unsigned flags)
+{
+    VH_TRY(get_ready(batch, flags));
+    send_in_order(batch, !(flags & VH_NO_WAIT));
     if (!(flags & VH_NO_WAIT))
         return vh_receipt_wait(batch->receipt);
     vh_receipt_defer(batch->receipt);
     return VH_OK;
 }
 
-vh_status vh_batch_apply(vh_batch *batch, unsigned flags)
+typedef struct {
+    vh_receipt *receipt;
+    vh_conclusion *conclude;
+    vh_variable *variable;
+} following;
+
+static vh_status follow(vh_pending *pending)
 {
-    int count, last;
-    VH_TRY(get_ready(batch, flags, &count, &last));
-    return apply(batch, flags, count);
+    const following *f = pending->state;
+    if (f->receipt->pending > 0)
+        return VH_NOT_YET;
+    VH_TRY(vh_failure_report(&f->receipt->failure));
+    return f->conclude ? f->conclude(pending, f->receipt, f->variable) : VH_OK;
+}
+
+static void stop_following(vh_pending *pending)
+{
+    const following *f = pending->state;
+    f->receipt->follower = NULL;
+    vh_receipt_free(f->receipt);
+    vh_variable_free(f->variable);
+}
+
+vh_status vh_batch_start(vh_batch *batch, vh_conclusion *conclude, const vh_variable *variable,
+                         vh_pending **out)
+{
+    static const vh_pending_type type = {VH_ORDER_NONE, sizeof(following), follow, stop_following};
+    VH_TRY(get_ready(batch, 0));
+    send_in_order(batch, true);
+    *out = batch->receipt->follower = vh_pending_new(batch->client, &type, 1);
+    *(following *)(*out)->state =
+        (following){g_rc_box_acquire(batch->receipt), conclude, vh_variable_ref(variable)};
+    return vh_pending_start(*out);
 }
 
 /* Locks are taken in the order of the shards, so that two transactions never deadlock. */
@@ -239,13 +323,9 @@ static vh_status prepare(vh_batch *batch, int home, GPtrArray *participants)
     return status;
 }
 
-vh_status vh_batch_commit(vh_batch *batch, unsigned flags)
+static vh_status commit_across_servers(vh_batch *batch)
 {
-    int count, home;
-    VH_TRY(get_ready(batch, flags, &count, &home));
-    if (count <= 1)
-        return apply(batch, flags, count);
-
+    int home = extent_of(batch).last;
     g_autoptr(GPtrArray) participants = g_ptr_array_new();
     VH_TRY(prepare(batch, home, participants));
     send(batch, home, header_for(VH_FINISH(DECIDE), true), batch->receipt);
@@ -254,4 +334,24 @@ vh_status vh_batch_commit(vh_batch *batch, unsigned flags)
     vh_verdict_follow(batch->client->shards[home], batch->transaction, batch->receipt,
                       participants);
     return vh_receipt_wait(batch->receipt);
+}
+
+static vh_status commit_left_batch(vh_pending *pending)
+{
+    VH_TAKE_TURN(pending->client);
+    return commit_across_servers(pending->state);
+}
+
+vh_status vh_batch_commit(vh_batch *batch, unsigned flags)
+{
+    static const vh_pending_type type = {VH_ORDER_ERRAND, 0, commit_left_batch, free_left_batch};
+    if (extent_of(batch).count <= 1)
+        return vh_batch_apply(batch, flags);
+    VH_TRY(get_ready(batch, flags));
+    if (flags & VH_NO_WAIT) {
+        leave_in_line(batch, &type);
+        return VH_OK;
+    }
+    VH_TRY(vh_line_await_clear(batch->client));
+    return commit_across_servers(batch);
 }

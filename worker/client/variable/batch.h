@@ -1,6 +1,7 @@
 /* The writes of one call or transaction, gathered by server and then sent. */
 #pragma once
 
+#include "worker/client/link/pending.h"
 #include "worker/client/link/window.h"
 #include "worker/client/variable/selection.h"
 
@@ -15,6 +16,7 @@ typedef struct vh_batch {
     uint64_t transaction; /**< Its serial. */
     uint64_t snapshot;    /**< Where staged copies come from. */
     vh_receipt *receipt;
+    bool urgent; /**< Someone waits for the outcome. */
     vh_batch_shard shards[];
 } vh_batch;
 
@@ -55,8 +57,19 @@ VH_NODISCARD vh_status vh_batch_pack(const vh_batch *batch, const vh_tensor *val
                                      const vh_selection *selection, size_t offset, size_t size,
                                      vh_payload *payload);
 
-/** Sends the changes, to be atomic on each server. Takes VH_NO_WAIT. */
+/* These send the changes once the client's earlier operations allow it. They take VH_NO_WAIT. */
+
+/** To be atomic on each server. */
 VH_NODISCARD vh_status vh_batch_apply(vh_batch *batch, unsigned flags);
 
-/** Sends the changes, to be atomic across the servers. Takes VH_NO_WAIT, for one server. */
+/** To be atomic across the servers. */
 VH_NODISCARD vh_status vh_batch_commit(vh_batch *batch, unsigned flags);
+
+/** Gives `pending`, which has room for one tensor, its results from writes that succeeded. */
+typedef vh_status vh_conclusion(vh_pending *pending, const vh_receipt *receipt,
+                                const vh_variable *variable);
+
+/** vh_batch_apply() with a handle to the outcome. `conclude`, which may be NULL, gets `variable`.
+ */
+VH_NODISCARD vh_status vh_batch_start(vh_batch *batch, vh_conclusion *conclude,
+                                      const vh_variable *variable, vh_pending **out);

@@ -2,7 +2,6 @@
 
 #include "worker/client/link/turn.h"
 #include "worker/client/link/wait.h"
-#include "worker/client/variable/cut.h"
 
 #define GENERATION_SHIFT 32
 
@@ -49,6 +48,12 @@ vh_variable_list vh_variable_list_from(GPtrArray *variables)
     return (vh_variable_list){count, (vh_variable **)g_ptr_array_free(variables, FALSE)};
 }
 
+vh_variable_list vh_variable_list_of(const vh_variable *variable)
+{
+    vh_variable *only = vh_variable_ref(variable);
+    return (vh_variable_list){1, g_memdup2(&only, sizeof only)};
+}
+
 void vh_variable_list_clear(vh_variable_list *list)
 {
     if (!list)
@@ -57,99 +62,6 @@ void vh_variable_list_clear(vh_variable_list *list)
         vh_variable_free(list->items[i]);
     g_free(list->items);
     *list = (vh_variable_list){0};
-}
-
-static vh_status ask_for_entries(vh_client *client, const char *prefix, uint64_t snapshot,
-                                 GPtrArray *queries)
-{
-    g_ptr_array_set_size(queries, 0);
-    for (int shard = 0; shard < client->shard_count; shard++) {
-        vh_query *query = vh_query_new(client->shards[shard], VH_REQUEST(READ));
-        g_ptr_array_add(queries, query);
-        query->request->snapshot = snapshot;
-        if (snapshot) {
-            vh_query_add(query, VH_WIRE_OP(PIN_ALL))->name = (char *)prefix;
-            vh_query_add(query, VH_WIRE_OP(LIST))->name = VH_ENTRY_PROGRESS;
-        }
-        vh_query_add(query, VH_WIRE_OP(LIST))->name =
-            vh_entry_name(query->arena, VH_ENTRY_VARIABLE, prefix);
-    }
-    return vh_cut_ask(client, (vh_query *const *)queries->pdata);
-}
-
-static void clear_progress(void *progress)
-{
-    g_free((char *)((vh_progress *)progress)->key);
-}
-
-/* A job has reached the lowest step of any server. Each lists its jobs first, and sorted. */
-static GArray *merge_progress(const GPtrArray *queries)
-{
-    GArray *jobs = g_array_new(FALSE, FALSE, sizeof(vh_progress));
-    g_array_set_clear_func(jobs, clear_progress);
-    g_autofree size_t *next = g_new0(size_t, queries->len);
-    const vh_reply *first = ((vh_query *)queries->pdata[0])->reply;
-    for (size_t i = 0;
-         i < first->n_entries && g_str_has_prefix(first->entries[i]->name, VH_ENTRY_PROGRESS);
-         i++) {
-        const char *name = first->entries[i]->name;
-        vh_progress job = {NULL, first->entries[i]->step};
-        for (guint shard = 1; shard < queries->len; shard++) {
-            const vh_reply *reply = ((vh_query *)queries->pdata[shard])->reply;
-            while (next[shard] < reply->n_entries &&
-                   strcmp(reply->entries[next[shard]]->name, name) < 0)
-                next[shard]++;
-            bool listed = next[shard] < reply->n_entries &&
-                          strcmp(reply->entries[next[shard]]->name, name) == 0;
-            job.step = listed ? MIN(job.step, reply->entries[next[shard]]->step) : 0;
-        }
-        if (job.step > 0) {
-            job.key = g_strdup(name + strlen(VH_ENTRY_PROGRESS));
-            g_array_append_val(jobs, job);
-        }
-    }
-    return jobs;
-}
-
-vh_status vh_catalog_list(vh_client *client, const char *prefix, unsigned flags, uint64_t snapshot,
-                          vh_variable_list *out, GArray **progress)
-{
-    g_autoptr(GPtrArray) queries = vh_queries_new();
-    vh_retry retry = {client};
-    vh_status status;
-    do
-        status = ask_for_entries(client, prefix ? prefix : "", snapshot, queries);
-    while (vh_retry_again(&retry, &status));
-    VH_TRY(status);
-
-    g_autoptr(GPtrArray) variables = vh_variables_new();
-    for (guint shard = 0; shard < queries->len; shard++) {
-        const vh_reply *reply = ((vh_query *)queries->pdata[shard])->reply;
-        for (size_t i = 0; i < reply->n_entries; i++) {
-            const char *name = reply->entries[i]->name;
-            if (!g_str_has_prefix(name, VH_ENTRY_VARIABLE) ||
-                (g_str_has_prefix(name, VH_ENTRY_VARIABLE VH_HIDDEN_PREFIX) &&
-                 !(flags & VH_WITH_HIDDEN)))
-                continue;
-            vh_variable *variable;
-            VH_TRY(vh_variable_from_entry(client, reply->entries[i], &variable));
-            variable->snapshot = snapshot;
-            g_ptr_array_add(variables, variable);
-        }
-    }
-    *out = vh_variable_list_from(g_steal_pointer(&variables));
-    if (snapshot)
-        *progress = merge_progress(queries);
-    return VH_OK;
-}
-
-vh_status vh_client_list(vh_client *client, const char *prefix, unsigned flags,
-                         vh_variable_list *out)
-{
-    VH_REQUIRE(out);
-    *out = (vh_variable_list){0};
-    VH_TAKE_TURN(client);
-    return vh_catalog_list(client, prefix, flags, 0, out, NULL);
 }
 
 vh_status vh_variable_first_version(const vh_variable *variable, uint64_t *out)

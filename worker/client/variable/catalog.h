@@ -11,6 +11,7 @@ vh_query *vh_entry_query(vh_client *client, Vh__Wire__Request__Kind kind, const 
 /** Sorts the handles by name and makes them a list, which takes over the array. */
 vh_variable_list vh_variable_list_from(GPtrArray *variables);
 GPtrArray *vh_variables_new(void);
+vh_variable_list vh_variable_list_of(const vh_variable *variable);
 
 /**
  * Lists the variables under `prefix` at one cut. With a `snapshot`, it pins them there too, and

@@ -1,23 +1,78 @@
 #include "worker/client/variable/cut.h"
 
-/* A server has one hold at a time. Taking the first shard's first keeps two cuts from deadlock. */
-static vh_status hold_all(vh_client *client, GPtrArray *holds)
+#include "worker/client/link/line.h"
+#include "worker/client/link/wait.h"
+
+struct vh_cut {
+    vh_client *client;
+    vh_query *const *queries;
+    vh_query *ping;
+    GPtrArray *holds;
+    bool asked;
+    vh_status status;
+};
+
+vh_cut *vh_cut_new(vh_client *client, vh_query *const *queries)
 {
-    for (int shard = 0; shard < client->shard_count; shard++) {
-        /* With a server away, holding the others would only stall their writers. */
-        if (!client->shards[shard]->open) {
-            g_autoptr(vh_query) ping = vh_query_new(client->shards[shard], VH_REQUEST(PING));
-            VH_TRY(vh_query_ask(ping));
+    vh_cut *cut = g_new(vh_cut, 1);
+    *cut = (vh_cut){client, queries, .holds = vh_queries_new(), .status = VH_NOT_YET};
+    return cut;
+}
+
+void vh_cut_free(vh_cut *cut)
+{
+    if (!cut)
+        return;
+    for (guint i = 0; cut->status != VH_OK && i < cut->holds->len; i++)
+        vh_query_cancel(cut->holds->pdata[i]);
+    if (cut->client->line.cut == cut) {
+        cut->client->line.cut = NULL;
+        vh_line_stir_reads(cut->client);
+    }
+    vh_query_free(cut->ping);
+    g_ptr_array_unref(cut->holds);
+    g_free(cut);
+}
+
+/* With a server away, holding the others would only stall their writers. */
+static vh_status reach_all(vh_cut *cut)
+{
+    if (cut->ping)
+        VH_TRY(vh_query_poll(cut->ping));
+    g_clear_pointer(&cut->ping, vh_query_free);
+    for (int shard = 0; shard < cut->client->shard_count; shard++) {
+        if (!cut->client->shards[shard]->open) {
+            cut->ping = vh_query_new(cut->client->shards[shard], VH_REQUEST(PING));
+            vh_query_send(cut->ping);
+            return VH_NOT_YET;
         }
     }
-    for (int shard = 0; shard < client->shard_count; shard++) {
-        vh_query *hold = vh_query_new(client->shards[shard], VH_REQUEST(HOLD));
-        g_ptr_array_add(holds, hold);
-        vh_query_send(hold);
-        if (shard == 0)
-            VH_TRY(vh_query_wait(hold));
+    return VH_OK;
+}
+
+static vh_status hold_up_to(vh_cut *cut, int count)
+{
+    for (int shard = (int)cut->holds->len; shard < count; shard++) {
+        g_ptr_array_add(cut->holds, vh_query_new(cut->client->shards[shard], VH_REQUEST(HOLD)));
+        vh_query_send(cut->holds->pdata[shard]);
     }
-    return vh_queries_wait(holds);
+    return vh_queries_poll(cut->holds);
+}
+
+/*
+ * A server has one hold at a time, so a client's own cuts queue here. Taking the first shard's hold
+ * first keeps two clients from deadlock.
+ */
+static vh_status hold_all(vh_cut *cut)
+{
+    vh_line *line = &cut->client->line;
+    if (line->cut && line->cut != cut)
+        return VH_NOT_YET;
+    line->cut = cut;
+    if (cut->holds->len == 0)
+        VH_TRY(reach_all(cut));
+    VH_TRY(hold_up_to(cut, 1));
+    return hold_up_to(cut, cut->client->shard_count);
 }
 
 /* For each lease, the newest frontier that any server has seen. They only ever grow. */
@@ -73,44 +128,60 @@ static void send_cut(vh_query *query, int shard, const GPtrArray *holds, GHashTa
     vh_query_send(query);
 }
 
-static vh_status wait_for_all(const vh_client *client, vh_query *const *queries)
+static vh_status ask(vh_cut *cut)
 {
+    vh_client *client = cut->client;
+    int count = 0, last = 0;
     for (int shard = 0; shard < client->shard_count; shard++) {
-        if (queries[shard])
-            VH_TRY(vh_query_wait(queries[shard]));
+        count += cut->queries[shard] != NULL;
+        last = cut->queries[shard] ? shard : last;
+    }
+    if (count == 1)
+        vh_query_send(cut->queries[last]);
+    if (count <= 1)
+        return VH_OK;
+
+    VH_TRY(hold_all(cut));
+    g_autoptr(GHashTable) frontiers = merge_frontiers(client, cut->holds);
+    for (int shard = 0; shard < client->shard_count; shard++) {
+        if (cut->queries[shard])
+            send_cut(cut->queries[shard], shard, cut->holds, frontiers);
+        else
+            vh_query_cancel(cut->holds->pdata[shard]);
     }
     return VH_OK;
 }
 
-static vh_status cut(vh_client *client, vh_query *const *queries, GPtrArray *holds)
+static vh_status advance(vh_cut *cut)
 {
-    VH_TRY(hold_all(client, holds));
-    g_autoptr(GHashTable) frontiers = merge_frontiers(client, holds);
-    for (int shard = 0; shard < client->shard_count; shard++) {
-        if (queries[shard])
-            send_cut(queries[shard], shard, holds, frontiers);
-        else
-            vh_query_cancel(holds->pdata[shard]);
+    if (!cut->asked)
+        VH_TRY(ask(cut));
+    cut->asked = true;
+    for (int shard = 0; shard < cut->client->shard_count; shard++) {
+        if (cut->queries[shard])
+            VH_TRY(vh_query_poll(cut->queries[shard]));
     }
-    return wait_for_all(client, queries);
+    return VH_OK;
+}
+
+vh_status vh_cut_advance(vh_cut *cut)
+{
+    return cut->status = advance(cut);
+}
+
+static bool has_ended(const void *cut)
+{
+    return vh_cut_advance((vh_cut *)cut) != VH_NOT_YET;
 }
 
 vh_status vh_cut_ask(vh_client *client, vh_query *const *queries)
 {
-    int count = 0, last = 0;
-    for (int shard = 0; shard < client->shard_count; shard++) {
-        count += queries[shard] != NULL;
-        last = queries[shard] ? shard : last;
-    }
-    if (count == 1)
-        vh_query_send(queries[last]);
-    if (count <= 1)
-        return wait_for_all(client, queries);
-
-    g_autoptr(GPtrArray) holds = vh_queries_new();
-    vh_status status = cut(client, queries, holds);
-    for (guint i = 0; status != VH_OK && i < holds->len; i++)
-        vh_query_cancel(holds->pdata[i]);
+    vh_cut *cut = vh_cut_new(client, queries);
+    vh_status status = vh_client_wait(client, has_ended, cut);
+    if (status == VH_OK)
+        status = cut->status;
+    vh_cut_free(cut);
+    vh_line_advance(client);
     return status;
 }
 

@@ -80,7 +80,7 @@ vh_status vh_variable_from_descriptor(vh_client *client, const Vh__Stored__Descr
     return VH_OK;
 }
 
-static vh_status parse(vh_client *client, ProtobufCBinaryData bytes, vh_variable **out)
+vh_status vh_variable_parse(vh_client *client, ProtobufCBinaryData bytes, vh_variable **out)
 {
     g_autoptr(vh_arena) arena = vh_arena_new();
     Vh__Stored__Descriptor *descriptor;
@@ -91,7 +91,7 @@ static vh_status parse(vh_client *client, ProtobufCBinaryData bytes, vh_variable
 
 vh_status vh_variable_from_entry(vh_client *client, const vh_wire_entry *entry, vh_variable **out)
 {
-    VH_TRY(vh_context(parse(client, entry->value, out), "the entry '%s'", entry->name));
+    VH_TRY(vh_context(vh_variable_parse(client, entry->value, out), "the entry '%s'", entry->name));
     (*out)->generation = entry->generation;
     return VH_OK;
 }
@@ -121,6 +121,6 @@ vh_status vh_variable_match(const vh_variable *wanted, const vh_variable *stored
 vh_status vh_variable_match_stored(const vh_variable *wanted, ProtobufCBinaryData descriptor)
 {
     g_autoptr(vh_variable) stored = NULL;
-    VH_TRY(parse(wanted->client, descriptor, &stored));
+    VH_TRY(vh_variable_parse(wanted->client, descriptor, &stored));
     return vh_variable_match(wanted, stored);
 }

@@ -1,7 +1,6 @@
 #include "worker/client/variable/fetch.h"
 
 #include "common/tensor.h"
-#include "worker/client/link/wait.h"
 #include "worker/client/variable/cut.h"
 
 #define PIECE_BYTES (4 * VH_CHUNK_BYTES)
@@ -24,11 +23,14 @@ typedef struct {
     GQueue queries;
 } stream;
 
-typedef struct {
+struct vh_fetch {
     vh_client *client;
     vh_arena *arena;
     stream *streams; /* By shard. */
-} fetch;
+    bool needs_cut, has_asked;
+    vh_cut *cut;
+    vh_query **firsts; /* By shard: those that make the cut. */
+};
 
 static uint64_t part_of(const vh_source *source)
 {
@@ -160,76 +162,95 @@ static vh_status deliver(stream *s)
     return VH_OK;
 }
 
-static bool can_go_on(const void *context)
-{
-    const fetch *f = context;
-    bool waiting = false;
-    for (int shard = 0; shard < f->client->shard_count; shard++) {
-        if (has_answer(&f->streams[shard]))
-            return true;
-        waiting |= f->streams[shard].queries.length > 0;
-    }
-    return !waiting;
-}
-
-static vh_status start_at_cut(fetch *f)
+static vh_status start_at_cut(vh_fetch *f)
 {
     int count = f->client->shard_count;
-    vh_query **firsts = vh_arena_alloc(f->arena, count * sizeof *firsts);
-    for (int shard = 0; shard < count; shard++) {
-        if (f->streams[shard].n_sources > 0)
-            VH_TRY(plan_query(&f->streams[shard], &firsts[shard]));
-    }
-    vh_status status = vh_cut_ask(f->client, firsts);
-    for (int shard = 0; status == VH_NOT_FOUND && shard < count; shard++) {
-        if (has_answer(&f->streams[shard]))
-            VH_TRY(name_failure(&f->streams[shard], firsts[shard], vh_query_status(firsts[shard])));
-    }
-    return status;
-}
-
-static vh_status run(fetch *f, bool at_one_cut)
-{
-    int count = f->client->shard_count, involved = 0;
-    for (int shard = 0; shard < count; shard++)
-        involved += f->streams[shard].n_sources > 0;
-    if (at_one_cut && involved > 1)
-        VH_TRY(start_at_cut(f));
-    for (int shard = 0; shard < count; shard++)
-        VH_TRY(keep_asking(&f->streams[shard]));
-    for (bool delivered = true; delivered;) {
-        VH_TRY(vh_client_wait(f->client, can_go_on, f));
-        delivered = false;
+    if (!f->cut) {
+        f->firsts = vh_arena_alloc(f->arena, count * sizeof *f->firsts);
         for (int shard = 0; shard < count; shard++) {
-            for (; has_answer(&f->streams[shard]); delivered = true)
-                VH_TRY(deliver(&f->streams[shard]));
+            if (f->streams[shard].n_sources > 0)
+                VH_TRY(plan_query(&f->streams[shard], &f->firsts[shard]));
         }
+        f->cut = vh_cut_new(f->client, f->firsts);
     }
+    vh_status status = vh_cut_advance(f->cut);
+    for (int shard = 0; status == VH_NOT_FOUND && shard < count; shard++) {
+        const vh_query *first = f->firsts[shard];
+        if (has_answer(&f->streams[shard]))
+            VH_TRY(name_failure(&f->streams[shard], first, vh_query_status(first)));
+    }
+    VH_TRY(status);
+    g_clear_pointer(&f->cut, vh_cut_free);
+    f->needs_cut = false;
     return VH_OK;
 }
 
-vh_status vh_fetch(vh_client *client, vh_source *sources, size_t count, uint64_t snapshot,
-                   bool at_one_cut)
+vh_status vh_fetch_advance(vh_fetch *f)
 {
-    g_autoptr(vh_arena) arena = vh_arena_new();
-    fetch f = {client, arena, vh_arena_alloc(arena, client->shard_count * sizeof(stream))};
+    int count = f->client->shard_count;
+    f->has_asked = true;
+    if (f->needs_cut)
+        VH_TRY(start_at_cut(f));
+    for (int shard = 0; shard < count; shard++)
+        VH_TRY(keep_asking(&f->streams[shard]));
+    bool waiting = false;
+    for (int shard = 0; shard < count; shard++) {
+        while (has_answer(&f->streams[shard]))
+            VH_TRY(deliver(&f->streams[shard]));
+        waiting |= f->streams[shard].queries.length > 0;
+    }
+    return waiting ? VH_NOT_YET : VH_OK;
+}
+
+vh_fetch *vh_fetch_new(vh_client *client, vh_source *sources, size_t count, uint64_t snapshot,
+                       bool at_one_cut)
+{
+    vh_arena *arena = vh_arena_new();
+    vh_fetch *f = vh_arena_alloc(arena, sizeof *f);
+    *f = (vh_fetch){client, arena, vh_arena_alloc(arena, client->shard_count * sizeof(stream))};
     for (size_t i = 0; i < count; i++) {
-        stream *s = &f.streams[sources[i].variable->slices[sources[i].slice].shard];
+        stream *s = &f->streams[sources[i].variable->slices[sources[i].slice].shard];
         VH_WIRE_APPEND(arena, s, sources, &sources[i]);
         s->bytes += sources[i].selection.bytes;
     }
+    int involved = 0;
     for (int shard = 0; shard < client->shard_count; shard++) {
-        stream *s = &f.streams[shard];
+        stream *s = &f->streams[shard];
         s->channel = client->shards[shard];
         s->pinned = !snapshot && s->bytes > AT_ONCE_BYTES;
         s->snapshot = s->pinned ? ++client->last_serial : snapshot;
+        involved += s->n_sources > 0;
     }
-    vh_status status = run(&f, at_one_cut && !snapshot);
-    for (int shard = 0; shard < client->shard_count; shard++) {
-        stream *s = &f.streams[shard];
+    f->needs_cut = at_one_cut && !snapshot && involved > 1;
+    return f;
+}
+
+bool vh_fetch_has_rounds(const vh_fetch *f)
+{
+    bool streams = false;
+    for (int shard = 0; shard < f->client->shard_count; shard++)
+        streams |= f->streams[shard].bytes > AT_ONCE_BYTES;
+    return f->needs_cut || streams;
+}
+
+size_t vh_fetch_cost(const vh_fetch *f)
+{
+    size_t cost = 0;
+    for (int shard = 0; shard < f->client->shard_count; shard++)
+        cost += MIN(f->streams[shard].bytes, PIECES_IN_FLIGHT * PIECE_BYTES);
+    return cost;
+}
+
+void vh_fetch_free(vh_fetch *f)
+{
+    if (!f)
+        return;
+    vh_cut_free(f->cut);
+    for (int shard = 0; f->has_asked && shard < f->client->shard_count; shard++) {
+        stream *s = &f->streams[shard];
         g_queue_clear_full(&s->queries, (GDestroyNotify)vh_query_free);
         if (s->pinned)
             vh_snapshot_release_on(s->channel, s->snapshot);
     }
-    return status;
+    vh_arena_free(f->arena);
 }

@@ -21,10 +21,22 @@ typedef struct vh_source {
     vh_tensor **shared;
 } vh_source;
 
+typedef struct vh_fetch vh_fetch;
+
+/** `snapshot` is 0 for live values; then `at_one_cut` says whether the servers must agree. */
+vh_fetch *vh_fetch_new(vh_client *client, vh_source *sources, size_t count, uint64_t snapshot,
+                       bool at_one_cut);
+
+/** Whether it takes more than one request for each server, and the most that it has on its way. */
+bool vh_fetch_has_rounds(const vh_fetch *fetch);
+size_t vh_fetch_cost(const vh_fetch *fetch);
+
 /**
- * `snapshot` is 0 for live values; then `at_one_cut` says whether the servers must agree.
+ * Asks for more, and delivers what has come. Gives VH_NOT_YET until the targets are filled.
  *
  * @retval VH_ABORTED A connection or the snapshot was lost, or the cut failed.
  */
-VH_NODISCARD vh_status vh_fetch(vh_client *client, vh_source *sources, size_t count,
-                                uint64_t snapshot, bool at_one_cut);
+VH_NODISCARD vh_status vh_fetch_advance(vh_fetch *fetch);
+
+/** Lets the servers free what it has pinned. Accepts NULL. */
+void vh_fetch_free(vh_fetch *fetch);

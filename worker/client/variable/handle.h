@@ -79,6 +79,8 @@ Vh__Stored__Descriptor *vh_variable_describe(vh_arena *arena, const vh_variable 
 VH_NODISCARD vh_status vh_variable_from_descriptor(vh_client *client,
                                                    const Vh__Stored__Descriptor *descriptor,
                                                    vh_variable **out);
+VH_NODISCARD vh_status vh_variable_parse(vh_client *client, ProtobufCBinaryData descriptor,
+                                         vh_variable **out);
 VH_NODISCARD vh_status vh_variable_from_entry(vh_client *client, const vh_wire_entry *entry,
                                               vh_variable **out);
 

@@ -1,12 +1,8 @@
 /* The calls on one variable, each made of an update or a transaction. */
 #include "common/box.h"
 #include "common/tensor.h"
-#include "worker/client/link/turn.h"
-#include "worker/client/variable/placement.h"
+#include "worker/client/variable/errand.h"
 #include "worker/client/variable/transaction.h"
-
-/* A replacement is aborted only if its client seemed dead, or another got to the name first. */
-#define ATTEMPTS 16
 
 #define MOVED_AT_ONCE ((size_t)16 << 20)
 
@@ -44,21 +40,35 @@ vh_status vh_variable_push(const vh_variable *variable, const vh_tensor *ids,
     return update_one((vh_update){VH_PUSH, {variable}, gradient, ids}, false, flags);
 }
 
+/* With `started`, it gives a handle to the outcome; then the variable must be on one server. */
 static vh_status replace_value(const vh_variable *variable, const uint64_t *version,
-                               const vh_tensor *value, unsigned flags)
+                               const vh_tensor *value, unsigned flags, vh_pending **started)
 {
     g_autoptr(vh_transaction) transaction = NULL;
     VH_TRY(vh_transaction_begin(variable->client, flags, &transaction));
     if (version)
         VH_TRY(vh_transaction_expect(transaction, variable, *version));
     VH_TRY(vh_transaction_write(transaction, variable, NULL, value));
+    if (started)
+        return vh_transaction_start(transaction, NULL, NULL, started);
     return vh_transaction_commit(transaction, flags);
 }
 
-/* With VH_NO_WAIT, VH_ABORTED may be the refusal of an earlier write, which must be reported. */
-static bool should_retry(vh_status status, unsigned flags, int *attempts)
+static vh_status check_replacement(const vh_variable *variable, const vh_tensor *value)
 {
-    return status == VH_ABORTED && !(flags & VH_NO_WAIT) && ++*attempts < ATTEMPTS;
+    VH_TRY(vh_variable_check_writable(variable, variable->client));
+    return vh_variable_check_value(variable, value, &variable->shape);
+}
+
+static vh_status assign_across_servers(const vh_errand *errand, unsigned flags, vh_variable **made)
+{
+    (void)made;
+    vh_status status;
+    int attempts = 0;
+    do
+        status = replace_value(errand->variable, NULL, errand->value, flags, NULL);
+    while (vh_should_replace_again(status, flags, &attempts));
+    return status;
 }
 
 vh_status vh_variable_assign(const vh_variable *variable, const vh_tensor *value, unsigned flags)
@@ -69,34 +79,55 @@ vh_status vh_variable_assign(const vh_variable *variable, const vh_tensor *value
         on_one_server &= variable->slices[i].shard == variable->slices[0].shard;
     if (on_one_server)
         return update_one((vh_update){VH_ASSIGN, {variable}, value}, false, flags);
-    vh_status status;
-    int attempts = 0;
-    do
-        status = replace_value(variable, NULL, value, flags & ~VH_NO_WAIT);
-    while (should_retry(status, 0, &attempts));
-    return status;
+    VH_TRY(check_replacement(variable, value));
+    return vh_errand_do(&(vh_errand){assign_across_servers, variable, value}, flags, NULL);
+}
+
+static vh_status ask_and_assign(const vh_errand *errand, unsigned flags, vh_variable **made)
+{
+    (void)made;
+    return replace_value(errand->variable, &errand->version, errand->value, flags, NULL);
+}
+
+static vh_status compare_and_assign(const vh_variable *variable, uint64_t version,
+                                    const vh_tensor *value, unsigned flags, vh_pending **started)
+{
+    VH_REQUIRE(variable);
+    VH_TRY(check_replacement(variable, value));
+    if (vh_transaction_can_expect_at_once(variable, version))
+        return replace_value(variable, &version, value, flags, started);
+    return vh_errand_do(&(vh_errand){ask_and_assign, variable, value, .version = version}, flags,
+                        started);
 }
 
 vh_status vh_variable_compare_and_assign(const vh_variable *variable, uint64_t version,
                                          const vh_tensor *value, unsigned flags, bool *assigned)
 {
-    VH_REQUIRE(variable && !(assigned && flags & VH_NO_WAIT));
-    VH_TRY(vh_variable_check_value(variable, value, &variable->shape));
-    vh_status status = replace_value(variable, &version, value, flags);
+    VH_REQUIRE(!(assigned && flags & VH_NO_WAIT));
+    vh_status status = compare_and_assign(variable, version, value, flags, NULL);
     if (assigned)
         *assigned = status == VH_OK;
     return assigned && status == VH_ABORTED ? VH_OK : status;
 }
 
-/* Servers cannot index strings, so this reads them all, and writes them back if still unchanged. */
-static vh_status scatter_strings(const vh_variable *variable, const vh_tensor *ids,
-                                 const vh_tensor *rows)
+vh_status vh_variable_start_compare_and_assign(const vh_variable *variable, uint64_t version,
+                                               const vh_tensor *value, unsigned flags,
+                                               vh_pending **out)
 {
+    VH_REQUIRE(out);
+    *out = NULL;
+    return compare_and_assign(variable, version, value, flags, out);
+}
+
+/* Servers cannot index strings, so this reads them all, and writes them back if still unchanged. */
+static vh_status scatter_strings(const vh_errand *errand, unsigned flags, vh_variable **made)
+{
+    (void)flags, (void)made;
+    const vh_variable *variable = errand->variable;
     g_autoptr(vh_arena) arena = vh_arena_new();
     vh_rows checked;
-    VH_TRY(vh_rows_check(arena, variable, ids, &checked));
-    VH_TRY(vh_variable_check_value(variable, rows, &checked.shape));
-    size_t row_bytes = checked.count ? vh_tensor_bytes(rows) / checked.count : 0;
+    VH_TRY(vh_rows_check(arena, variable, errand->ids, &checked));
+    size_t row_bytes = checked.count ? vh_tensor_bytes(errand->value) / checked.count : 0;
     for (bool assigned = false; !assigned;) {
         vh_variable_state state;
         g_autoptr(vh_tensor) all = NULL;
@@ -104,7 +135,7 @@ static vh_status scatter_strings(const vh_variable *variable, const vh_tensor *i
         VH_TRY(vh_variable_read(variable, &all));
         for (size_t i = 0; i < checked.count; i++)
             memcpy((char *)vh_tensor_data(all) + checked.ids[i] * row_bytes,
-                   (char *)vh_tensor_data(rows) + i * row_bytes, row_bytes);
+                   (char *)vh_tensor_data(errand->value) + i * row_bytes, row_bytes);
         VH_TRY(vh_variable_compare_and_assign(variable, state.version, all, 0, &assigned));
     }
     return VH_OK;
@@ -114,9 +145,14 @@ vh_status vh_variable_scatter(const vh_variable *variable, vh_rule rule, const v
                               const vh_tensor *rows, unsigned flags)
 {
     VH_REQUIRE(variable && ids);
-    if (variable->dtype == VH_STRING && rule == VH_ASSIGN)
-        return scatter_strings(variable, ids, rows);
-    return update_one((vh_update){rule, {variable}, rows, ids}, true, flags);
+    if (variable->dtype != VH_STRING || rule != VH_ASSIGN)
+        return update_one((vh_update){rule, {variable}, rows, ids}, true, flags);
+    g_autoptr(vh_arena) arena = vh_arena_new();
+    vh_rows checked;
+    VH_TRY(vh_variable_check_writable(variable, variable->client));
+    VH_TRY(vh_rows_check(arena, variable, ids, &checked));
+    VH_TRY(vh_variable_check_value(variable, rows, &checked.shape));
+    return vh_errand_do(&(vh_errand){scatter_strings, variable, rows, ids}, flags, NULL);
 }
 
 static vh_status delete_once(const vh_variable *variable, unsigned flags)
@@ -134,75 +170,7 @@ vh_status vh_variable_delete(const vh_variable *variable, unsigned flags)
     int attempts = 0;
     do
         status = delete_once(variable, flags);
-    while (should_retry(status, flags, &attempts));
-    return status;
-}
-
-static vh_status create_new(vh_client *client, const vh_variable_spec *spec, const vh_tensor *value,
-                            unsigned flags, vh_variable **out)
-{
-    g_autoptr(vh_transaction) transaction = NULL;
-    g_autoptr(vh_variable) variable = NULL;
-    VH_TRY(vh_transaction_begin(client, flags, &transaction));
-    VH_TRY(vh_transaction_create(transaction, spec, NULL, &variable));
-    if (value)
-        VH_TRY(vh_transaction_write(transaction, variable, NULL, value));
-    if (flags & VH_NO_WAIT)
-        vh_transaction_allow_existing(transaction);
-    VH_TRY(vh_transaction_commit(transaction, flags));
-    *out = g_steal_pointer(&variable);
-    return VH_OK;
-}
-
-static vh_status find_or_create(const vh_variable *planned, const vh_variable_spec *spec,
-                                const vh_tensor *value, unsigned flags, vh_variable **out)
-{
-    vh_status status = vh_client_find(planned->client, spec->name, out);
-    if (status == VH_NOT_FOUND)
-        return create_new(planned->client, spec, value, flags, out);
-    VH_TRY(status);
-    VH_TRY(vh_variable_match(planned, *out));
-    if (spec->layout.partitions && !vh_variable_has_same_slices(planned, *out))
-        return vh_fail(VH_MISMATCH,
-                       "variable '%s' exists, and is cut otherwise, into %d partitions; ask for "
-                       "none to keep it, or use another name, or delete it to replace it",
-                       spec->name, (*out)->slice_count);
-    return VH_OK;
-}
-
-static vh_status plan_in_turn(vh_client *client, const vh_variable_spec *spec, vh_variable **out)
-{
-    VH_TAKE_TURN(client);
-    return vh_variable_plan(client, spec, out);
-}
-
-vh_status vh_client_create(vh_client *client, const vh_variable_spec *given, const vh_tensor *value,
-                           unsigned flags, vh_variable **out)
-{
-    if (out)
-        *out = NULL;
-    VH_REQUIRE(given && (given->dtype || value) && !(out && flags & VH_NO_WAIT));
-    vh_variable_spec spec = *given;
-    if (!spec.dtype) {
-        spec.dtype = vh_tensor_dtype(value);
-        spec.shape = *vh_tensor_shape(value);
-    }
-    g_autoptr(vh_variable) planned = NULL;
-    g_autoptr(vh_variable) variable = NULL;
-    VH_TRY(plan_in_turn(client, &spec, &planned));
-    if (value)
-        VH_TRY(vh_variable_check_value(planned, value, &planned->shape));
-    if (flags & VH_NO_WAIT && !vh_layout_is_given(&spec.layout) &&
-        vh_variable_lives_at_home(planned))
-        return create_new(client, &spec, value, flags, &variable);
-
-    vh_status status;
-    int attempts = 0;
-    do
-        status = find_or_create(planned, &spec, value, flags & ~VH_NO_WAIT, &variable);
-    while (should_retry(status, 0, &attempts));
-    if (status == VH_OK && out)
-        *out = g_steal_pointer(&variable);
+    while (vh_should_replace_again(status, flags, &attempts));
     return status;
 }
 

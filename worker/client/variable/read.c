@@ -1,18 +1,25 @@
 /* Reads and gathers: from what the caller asks for, to the parts that hold it. */
 #include "common/box.h"
 #include "common/tensor.h"
+#include "worker/client/link/pending.h"
 #include "worker/client/link/turn.h"
-#include "worker/client/link/wait.h"
 #include "worker/client/variable/fetch.h"
 #include "worker/client/variable/strings.h"
 
 typedef struct {
     vh_client *client;
     vh_arena *arena;
+    const vh_read *reads;
+    size_t count;
+    bool owns_reads; /* They are a copy, with counts on their variables and ids. */
+    bool at_one_cut;
+    uint64_t snapshot;
     vh_source *sources;
     size_t n_sources;
-    vh_tensor **made;   /* By read: the tensor that the caller gets on success, */
-    vh_tensor **shared; /* unless there is one here. NULL without VH_SHARE. */
+    size_t *first_sources; /* By read. */
+    vh_tensor **values;    /* By read: the tensor that is filled, which the caller gets, */
+    vh_tensor **shared;    /* unless there is one here. NULL without VH_SHARE. */
+    vh_fetch *fetch;
 } reading;
 
 static void add_source(reading *r, vh_source source)
@@ -47,7 +54,6 @@ static void add_box_sources(reading *r, const vh_read *read, vh_tensor *target,
 
 static vh_status plan_read(reading *r, const vh_read *read, size_t index)
 {
-    vh_tensor **made = &r->made[index];
     const vh_variable *variable = read->variable;
     VH_REQUIRE(!read->box || !read->ids);
     vh_rows rows;
@@ -62,9 +68,11 @@ static vh_status plan_read(reading *r, const vh_read *read, size_t index)
     if (read->value)
         VH_TRY(vh_variable_check_value(variable, read->value, shape));
     else
-        VH_TRY(vh_tensor_new(variable->dtype, shape, made));
+        VH_TRY(vh_tensor_new(variable->dtype, shape, &r->values[index]));
+    if (read->value)
+        r->values[index] = vh_tensor_ref(read->value);
 
-    vh_tensor *target = read->value ? read->value : *made;
+    vh_tensor *target = r->values[index];
     if (variable->dtype != VH_STRING && !read->ids) {
         add_box_sources(r, read, target, r->shared && !read->value ? &r->shared[index] : NULL);
         return VH_OK;
@@ -126,70 +134,143 @@ static void drop_string_bytes(reading *r)
     }
 }
 
-static vh_status fetch_all(reading *r, const vh_variable *first, unsigned flags)
+static void prepare_fetch(reading *r)
 {
-    vh_status status = VH_OK;
-    if (first->snapshot) {
-        status = vh_fetch(r->client, r->sources, r->n_sources, first->snapshot, false);
-        /* A published version never changes, so its parts serve unpinned while they last. */
-        if (status != VH_ABORTED || !first->published)
-            return status;
+    r->fetch = vh_fetch_new(r->client, r->sources, r->n_sources, r->snapshot, r->at_one_cut);
+}
+
+static void drop_fetch(reading *r)
+{
+    g_clear_pointer(&r->fetch, vh_fetch_free);
+    drop_string_bytes(r);
+}
+
+static vh_status fetch_all(vh_pending *pending, reading *r)
+{
+    bool published = r->reads[0].variable->published;
+    if (!r->fetch)
+        prepare_fetch(r);
+    vh_status status = vh_fetch_advance(r->fetch);
+    /* A published version never changes, so its parts serve unpinned while they last. */
+    if (status == VH_ABORTED && (!r->snapshot || published)) {
+        r->snapshot = 0;
+        drop_fetch(r);
+        return vh_pending_try_again(pending);
     }
-    vh_retry retry = {r->client};
-    do {
-        drop_string_bytes(r);
-        status = vh_fetch(r->client, r->sources, r->n_sources, 0,
-                          !(flags & VH_PER_SERVER) && !first->published);
-    } while (vh_retry_again(&retry, &status));
-    if (status == VH_NOT_FOUND && first->published)
+    if (status == VH_NOT_FOUND && published && !r->snapshot)
         return vh_fail(VH_ABORTED, "a newer version has replaced the one that was held");
     return status;
 }
 
-static vh_status read_all(reading *r, const vh_read *reads, size_t count, unsigned flags)
+static vh_status advance(vh_pending *pending)
 {
-    size_t *first_sources = vh_arena_alloc(r->arena, count * sizeof *first_sources);
-    for (size_t i = 0; i < count; i++) {
-        const vh_variable *variable = reads[i].variable;
-        VH_REQUIRE(variable && variable->client == r->client);
-        if (variable->snapshot != reads[0].variable->snapshot)
-            return vh_fail(VH_INVALID_ARGUMENT,
-                           "one read takes live variables, or those of one snapshot");
-        first_sources[i] = r->n_sources;
-        VH_TRY(plan_read(r, &reads[i], i));
-    }
-    VH_TRY(fetch_all(r, reads[0].variable, flags));
-    for (size_t i = 0; i < count; i++) {
-        if (reads[i].variable->dtype == VH_STRING)
-            VH_TRY(finish_strings(r, &reads[i], r->sources + first_sources[i],
-                                  r->made[i] ? r->made[i] : reads[i].value));
+    reading *r = pending->state;
+    if (r->count > 0)
+        VH_TRY(fetch_all(pending, r));
+    for (size_t i = 0; i < r->count; i++) {
+        if (r->reads[i].variable->dtype == VH_STRING)
+            VH_TRY(finish_strings(r, &r->reads[i], r->sources + r->first_sources[i], r->values[i]));
+        if (r->shared && r->shared[i]) {
+            vh_tensor_free(r->values[i]);
+            r->values[i] = g_steal_pointer(&r->shared[i]);
+        }
     }
     return VH_OK;
 }
 
+static void clear(vh_pending *pending)
+{
+    reading *r = pending->state;
+    drop_fetch(r);
+    for (size_t i = 0; i < r->count; i++) {
+        if (r->shared)
+            vh_tensor_free(r->shared[i]);
+        if (r->owns_reads) {
+            vh_variable_free((vh_variable *)r->reads[i].variable);
+            vh_tensor_free((vh_tensor *)r->reads[i].ids);
+        }
+    }
+}
+
+static vh_status copy_reads(reading *r)
+{
+    const vh_read *given = r->reads;
+    vh_read *copies = vh_arena_alloc(r->arena, r->count * sizeof *copies);
+    r->reads = copies;
+    r->owns_reads = true;
+    for (size_t i = 0; i < r->count; i++) {
+        const vh_tensor *ids = given[i].ids;
+        copies[i] = given[i];
+        copies[i].ids = NULL;
+        vh_variable_ref(given[i].variable);
+        if (given[i].box)
+            copies[i].box = vh_arena_copy(r->arena, given[i].box, sizeof(vh_box));
+        if (ids)
+            VH_TRY(vh_tensor_from(vh_tensor_dtype(ids), vh_tensor_shape(ids), vh_tensor_data(ids),
+                                  (vh_tensor **)&copies[i].ids));
+    }
+    return VH_OK;
+}
+
+static vh_status plan_all(reading *r, unsigned flags)
+{
+    r->first_sources = vh_arena_alloc(r->arena, r->count * sizeof *r->first_sources);
+    if (flags & VH_SHARE)
+        r->shared = vh_arena_alloc(r->arena, r->count * sizeof *r->shared);
+    for (size_t i = 0; i < r->count; i++) {
+        const vh_variable *variable = r->reads[i].variable;
+        VH_REQUIRE(variable && variable->client == r->client);
+        if (variable->snapshot != r->reads[0].variable->snapshot)
+            return vh_fail(VH_INVALID_ARGUMENT,
+                           "one read takes live variables, or those of one snapshot");
+        r->snapshot = variable->snapshot;
+        r->at_one_cut = !(flags & VH_PER_SERVER) && !variable->published;
+        r->first_sources[i] = r->n_sources;
+        VH_TRY(plan_read(r, &r->reads[i], i));
+    }
+    return VH_OK;
+}
+
+/* With VH_NO_WAIT, the operation outlasts the call's arguments. */
+static vh_status start(vh_client *client, const vh_read *reads, size_t count, unsigned flags,
+                       vh_pending **out)
+{
+    static const vh_pending_type type = {VH_ORDER_READ, sizeof(reading), advance, clear};
+    VH_REQUIRE(reads || count == 0);
+    g_autoptr(vh_pending) pending = vh_pending_new(client, &type, count);
+    reading *r = pending->state;
+    *r = (reading){client, pending->arena, reads, count, .values = pending->tensors};
+    if (flags & VH_NO_WAIT)
+        VH_TRY(copy_reads(r));
+    VH_TRY(plan_all(r, flags));
+    prepare_fetch(r);
+    pending->cost = vh_fetch_cost(r->fetch);
+    pending->has_rounds = vh_fetch_has_rounds(r->fetch);
+    VH_TRY(vh_pending_start(pending));
+    *out = g_steal_pointer(&pending);
+    return VH_OK;
+}
+
+vh_status vh_client_start_read(vh_client *client, const vh_read *reads, size_t count,
+                               unsigned flags, vh_pending **out)
+{
+    VH_REQUIRE(out);
+    *out = NULL;
+    VH_TAKE_TURN_AT_ONCE(client);
+    return start(client, reads, count, flags | VH_NO_WAIT, out);
+}
+
 vh_status vh_client_read(vh_client *client, vh_read *reads, size_t count, unsigned flags)
 {
-    VH_REQUIRE(reads || count == 0);
-    VH_TAKE_TURN(client);
-    if (count == 0)
-        return VH_OK;
-    g_autoptr(vh_arena) arena = vh_arena_new();
-    reading r = {client, arena, .made = vh_arena_alloc(arena, count * sizeof(vh_tensor *))};
-    if (flags & VH_SHARE)
-        r.shared = vh_arena_alloc(arena, count * sizeof(vh_tensor *));
-    vh_status status = read_all(&r, reads, count, flags);
-    drop_string_bytes(&r);
+    VH_TAKE_TURN_AT_ONCE(client);
+    g_autoptr(vh_pending) pending = NULL;
+    VH_TRY(start(client, reads, count, flags & ~VH_NO_WAIT, &pending));
+    VH_TRY(vh_pending_finish(pending));
     for (size_t i = 0; i < count; i++) {
-        if (r.shared && r.shared[i]) {
-            vh_tensor_free(r.made[i]);
-            r.made[i] = r.shared[i];
-        }
-        if (status == VH_OK && r.made[i])
-            reads[i].value = r.made[i];
-        else
-            vh_tensor_free(r.made[i]);
+        if (!reads[i].value)
+            reads[i].value = g_steal_pointer(&pending->tensors[i]);
     }
-    return status;
+    return VH_OK;
 }
 
 static vh_status read_one(vh_read read, unsigned flags, vh_tensor **value)

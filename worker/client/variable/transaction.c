@@ -33,7 +33,7 @@ vh_status vh_transaction_begin(vh_client *client, unsigned flags, vh_transaction
 {
     VH_REQUIRE(out);
     *out = NULL;
-    VH_TAKE_TURN(client);
+    VH_TAKE_TURN_AT_ONCE(client);
     *out = g_new(vh_transaction, 1);
     **out = (vh_transaction){vh_client_ref(client), vh_batch_new(client, flags),
                              vh_id_table_new(free_staged),
@@ -65,7 +65,7 @@ void vh_transaction_allow_existing(vh_transaction *transaction)
 #define BEGIN_STEP(transaction)                         \
     VH_REQUIRE((transaction) && !(transaction)->ended); \
     (transaction)->ended = true;                        \
-    VH_TAKE_TURN((transaction)->client)
+    VH_TAKE_TURN_AT_ONCE((transaction)->client)
 
 static vh_status end_step(vh_transaction *transaction, vh_status status)
 {
@@ -277,11 +277,21 @@ vh_status vh_transaction_delete(vh_transaction *transaction, const vh_variable *
     return end_step(transaction, VH_OK);
 }
 
+bool vh_transaction_can_expect_at_once(const vh_variable *variable, uint64_t version)
+{
+    uint64_t first;
+    return variable->slice_count == 1 &&
+           (variable->whole ? variable->whole : variable)->generation &&
+           vh_variable_first_version(variable, &first) == VH_OK && version >= first;
+}
+
 /* Splits a variable's version into those of its parts. With one part, that takes no round trip. */
 static vh_status split_version(const vh_variable *variable, uint64_t version,
                                uint64_t *part_versions)
 {
     vh_variable_state state;
+    if (!vh_transaction_can_expect_at_once(variable, version))
+        VH_TRY(vh_line_await_writes(variable->client));
     if (variable->slice_count > 1)
         VH_TRY(vh_variable_stat_parts(variable, &state, part_versions));
     else
@@ -332,4 +342,11 @@ vh_status vh_transaction_commit(vh_transaction *transaction, unsigned flags)
                            part->variable->name);
     }
     return vh_batch_commit(transaction->batch, flags);
+}
+
+vh_status vh_transaction_start(vh_transaction *transaction, vh_conclusion *conclude,
+                               const vh_variable *variable, vh_pending **out)
+{
+    BEGIN_STEP(transaction);
+    return vh_batch_start(transaction->batch, conclude, variable, out);
 }

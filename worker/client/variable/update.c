@@ -174,7 +174,7 @@ vh_status vh_client_update(vh_client *client, const vh_update *updates, size_t c
                            const vh_progress *progress, unsigned flags)
 {
     VH_REQUIRE(updates || count == 0);
-    VH_TAKE_TURN(client);
+    VH_TAKE_TURN_AT_ONCE(client);
     g_autoptr(vh_arena) arena = vh_arena_new();
     g_autoptr(vh_batch) batch = vh_batch_new(client, flags);
     updating u = {batch, arena};
@@ -190,6 +190,29 @@ vh_status vh_client_update(vh_client *client, const vh_update *updates, size_t c
     }
     VH_TRY(vh_batch_apply(batch, flags));
     return hand_out_results(batch->receipt, updates, count);
+}
+
+static vh_status conclude_increment(vh_pending *pending, const vh_receipt *receipt,
+                                    const vh_variable *variable)
+{
+    return hand_out_results(receipt, &(vh_update){VH_ADD, {variable}, .result = pending->tensors},
+                            1);
+}
+
+vh_status vh_variable_start_increment(const vh_variable *variable, const vh_tensor *amount,
+                                      vh_pending **out)
+{
+    VH_REQUIRE(out);
+    *out = NULL;
+    VH_REQUIRE(variable);
+    VH_TRY(vh_variable_check_value(variable, amount, &variable->shape));
+    VH_TAKE_TURN_AT_ONCE(variable->client);
+    g_autoptr(vh_arena) arena = vh_arena_new();
+    g_autoptr(vh_batch) batch = vh_batch_new(variable->client, 0);
+    vh_update update = {VH_ADD, {variable}, amount, .result = &(vh_tensor *){NULL}};
+    VH_TRY(check_update(variable->client, &update, 0));
+    VH_TRY(add_update(&(updating){batch, arena}, &update));
+    return vh_batch_start(batch, conclude_increment, variable, out);
 }
 
 vh_status vh_client_claim_progress(vh_client *client, const char *key, uint64_t *step)
@@ -219,7 +242,7 @@ vh_status vh_variable_set_learning_rate(const vh_variable *variable, double rate
     vh_optimizer changed = variable->optimizer;
     changed.lr = rate;
     VH_TRY(vh_optimizer_check(&changed, variable->dtype));
-    VH_TAKE_TURN(variable->client);
+    VH_TAKE_TURN_AT_ONCE(variable->client);
     g_autoptr(vh_batch) batch = vh_batch_new(variable->client, 0);
     for (int i = 0; i < variable->slice_count; i++) {
         vh_wire_op *op = vh_batch_change(batch, VH_WIRE_OP(SET_RATE), variable, i, 0);
