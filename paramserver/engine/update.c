@@ -214,9 +214,11 @@ static vh_status push_row(vh_planned_update *update, size_t row, const char *gra
 
 static void prefetch_row(const vh_planned_update *update, size_t index)
 {
-    for (int i = 0; index < update->op->id_count && i < update->full_count; i++)
-        vh_value_prefetch(update->parts[i]->value, update->ids[index] * update->row_bytes,
-                          update->row_bytes);
+    for (int i = 0; index < update->op->id_count && i < update->full_count; i++) {
+        size_t offset = update->ids[index] * update->row_bytes;
+        vh_value_prefetch(update->parts[i]->value, offset, update->row_bytes);
+        vh_ledger_prefetch(update->parts[i]->ledger, offset);
+    }
 }
 
 /* Links each id to its next appearance, or 0. Marks all but the first appearance as repeats. */

@@ -12,7 +12,7 @@ typedef uint64_t patch_header;
 
 typedef struct {
     uint64_t serial; /* Of its record; 0 if there is none, which stands for zeros. */
-    uint64_t *lines; /* A bit for each changed line. Kept while the chunk is patched. */
+
     uint32_t changed_lines;
     bool changed, rewrite;
 } chunk_state;
@@ -20,6 +20,7 @@ typedef struct {
 struct vh_ledger {
     uint64_t record_number;
     size_t value_bytes, chunk_count;
+    uint64_t *lines;           /* A bit for each changed line, from the first small change on. */
     vh_trail *patches;         /* NULL until there are any. */
     vh_ledger_changes pending; /* Its indices follow `chunks` in the same allocation. */
     chunk_state chunks[];
@@ -41,8 +42,7 @@ void vh_ledger_free(vh_ledger *ledger)
 {
     if (!ledger)
         return;
-    for (size_t i = 0; i < ledger->chunk_count; i++)
-        g_free(ledger->chunks[i].lines);
+    g_free(ledger->lines);
     vh_trail_free(ledger->patches);
     g_free(ledger);
 }
@@ -76,16 +76,28 @@ bool vh_ledger_will_rewrite(const vh_ledger *ledger, size_t chunk)
     return ledger->chunks[chunk].rewrite;
 }
 
+static uint64_t *lines_of(const vh_ledger *ledger, size_t index)
+{
+    return ledger->lines + index * LINE_WORDS;
+}
+
 /* Sets the bits from `first` up to `end`, and counts those that were clear. */
 static uint32_t set_lines(uint64_t *lines, size_t first, size_t end)
 {
     uint32_t count = 0;
     for (size_t line = first; line < end; line++) {
-        uint64_t bit = (uint64_t)1 << (line % 64);
-        count += !(lines[line / 64] & bit);
-        lines[line / 64] |= bit;
+        count += ~lines[line / 64] >> (line % 64) & 1;
+        lines[line / 64] |= (uint64_t)1 << (line % 64);
     }
     return count;
+}
+
+void vh_ledger_prefetch(const vh_ledger *ledger, size_t offset)
+{
+    if (ledger->lines)
+        __builtin_prefetch(lines_of(ledger, offset / VH_CHUNK_BYTES) +
+                               offset % VH_CHUNK_BYTES / LINE_BYTES / 64,
+                           1);
 }
 
 void vh_ledger_touch(vh_ledger *ledger, size_t offset, size_t size)
@@ -98,10 +110,10 @@ void vh_ledger_touch(vh_ledger *ledger, size_t offset, size_t size)
         vh_ledger_rewrite(ledger, index);
     if (chunk->rewrite)
         return;
-    if (!chunk->lines)
-        chunk->lines = g_new0(uint64_t, LINE_WORDS);
-    uint32_t added =
-        set_lines(chunk->lines, within / LINE_BYTES, (within + size + LINE_BYTES - 1) / LINE_BYTES);
+    if (!ledger->lines)
+        ledger->lines = g_new0(uint64_t, ledger->chunk_count * LINE_WORDS);
+    uint32_t added = set_lines(lines_of(ledger, index), within / LINE_BYTES,
+                               (within + size + LINE_BYTES - 1) / LINE_BYTES);
     chunk->changed_lines += added;
     ledger->pending.patch_bytes += added * LINE_BYTES;
 }
@@ -140,7 +152,7 @@ static vh_status add_patch(vh_trail *patches, const vh_value *value, size_t offs
 
 static vh_status patch_chunk(vh_ledger *ledger, const vh_value *value, size_t index)
 {
-    const uint64_t *lines = ledger->chunks[index].lines;
+    const uint64_t *lines = lines_of(ledger, index);
     vh_trail *patches = patches_of(ledger);
     for (size_t word = 0; word < LINE_WORDS; word++) {
         for (uint64_t bits = lines[word]; bits;) {
@@ -168,7 +180,6 @@ static void write_chunk(vh_ledger *ledger, vh_value *value, size_t index, vh_com
                        vh_value_share(value, index * VH_CHUNK_BYTES, chunk_bytes(ledger, index)));
     if (ledger->patches)
         vh_trail_set_covered(ledger->patches, index, false);
-    g_clear_pointer(&chunk->lines, g_free);
 }
 
 static void rewrite_for_compaction(void *ledger, size_t chunk)
@@ -192,9 +203,9 @@ vh_status vh_ledger_commit(vh_ledger *ledger, vh_value *value, bool patches, vh_
             write_chunk(ledger, value, index, commit);
         else if (patches)
             VH_TRY(patch_chunk(ledger, value, index));
-        if (chunk->lines)
-            memset(chunk->lines, 0, LINE_WORDS * sizeof *chunk->lines);
-        *chunk = (chunk_state){chunk->serial, chunk->lines};
+        if (chunk->changed_lines > 0)
+            memset(lines_of(ledger, index), 0, LINE_WORDS * sizeof *ledger->lines);
+        *chunk = (chunk_state){chunk->serial};
     }
     ledger->pending = (vh_ledger_changes){.chunks = ledger->pending.chunks};
     if (ledger->patches)

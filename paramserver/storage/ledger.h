@@ -30,6 +30,10 @@ void vh_ledger_free(vh_ledger *ledger);
 
 /** Notes that `size` bytes from `offset`, all in one chunk, have changed. */
 void vh_ledger_touch(vh_ledger *ledger, size_t offset, size_t size);
+
+/** Starts to load what touching `offset` will need. */
+void vh_ledger_prefetch(const vh_ledger *ledger, size_t offset);
+
 const vh_ledger_changes *vh_ledger_pending(const vh_ledger *ledger);
 
 /** Makes the next commit write a chunk whole, and says whether it will. */
