@@ -12,6 +12,7 @@
 #include <glib.h>
 
 #include "varhold/checkpoint.h"
+#include "varhold/pending.h"
 
 /* Calls. */
 
@@ -97,6 +98,7 @@ int vh_py_to_path(PyObject *path, void *out);      /**< const char *, from anyth
 int vh_py_to_string(PyObject *bytes, void *out);   /**< vh_string */
 int vh_py_to_strings(PyObject *list, void *out);   /**< const char **, ended by NULL. */
 int vh_py_to_meter(PyObject *callback, void *out); /**< vh_meter; None only watches for signals. */
+int vh_py_to_read(PyObject *item, void *out);      /**< vh_read */
 
 /** Converts each item of a list with `convert`, into scratch memory. NULL on failure. */
 void *vh_py_to_array(PyObject *list, size_t item_size, int (*convert)(PyObject *, void *),
@@ -121,6 +123,13 @@ PyObject *vh_py_from_variables(const vh_variable_list *list, vh_py_handle *paren
 /** The same for one variable, which it takes over. */
 PyObject *vh_py_from_variable(vh_variable *variable, vh_py_handle *parent);
 
+/** Takes over `pending`, which a failed call may have made. It holds `kept`, which may be NULL. */
+PyObject *vh_py_from_pending(bool succeeded, vh_pending *pending, vh_py_handle *client,
+                             PyObject *kept);
+
+/** A flag beside the library's: the call gives a handle to the operation, and does not wait. */
+#define VH_START (1 << 30)
+
 /* The parts of the modules. */
 
 #define VH_PY_FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
@@ -134,3 +143,4 @@ int vh_py_add_values(PyObject *module);
 int vh_py_add_client(PyObject *module);
 int vh_py_add_variables(PyObject *module);
 int vh_py_add_checkpoints(PyObject *module);
+int vh_py_add_pending(PyObject *module);

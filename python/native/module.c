@@ -10,9 +10,9 @@ static int add_constants(PyObject *module)
     static const struct {
         const char *name;
         long value;
-    } constants[] = {CONSTANT(NO_WAIT), CONSTANT(PER_SERVER), CONSTANT(ASSIGN),
-                     CONSTANT(ADD),     CONSTANT(SUBTRACT),   CONSTANT(MULTIPLY),
-                     CONSTANT(MIN),     CONSTANT(MAX),        CONSTANT(PUSH)};
+    } constants[] = {CONSTANT(NO_WAIT),  CONSTANT(PER_SERVER), CONSTANT(ASSIGN), CONSTANT(ADD),
+                     CONSTANT(SUBTRACT), CONSTANT(MULTIPLY),   CONSTANT(MIN),    CONSTANT(MAX),
+                     CONSTANT(PUSH),     CONSTANT(START)};
     for (size_t i = 0; i < G_N_ELEMENTS(constants); i++) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
             return -1;
@@ -27,7 +27,8 @@ PyMODINIT_FUNC PyInit__store(void)
     PyObject *module = PyModule_Create(&definition);
     if (module && (add_constants(module) < 0 || vh_py_add_handles(module) < 0 ||
                    vh_py_add_values(module) < 0 || vh_py_add_client(module) < 0 ||
-                   vh_py_add_variables(module) < 0 || vh_py_add_checkpoints(module) < 0))
+                   vh_py_add_variables(module) < 0 || vh_py_add_checkpoints(module) < 0 ||
+                   vh_py_add_pending(module) < 0))
         Py_CLEAR(module);
     return module;
 }

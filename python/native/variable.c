@@ -75,6 +75,11 @@ VH_PY_FUNCTION(create)
         return NULL;
     spec.shape = shape ? *shape : *VH_SCALAR;
     spec.optimizer = optimizer.kind == VH_NO_OPTIMIZER ? NULL : &optimizer;
+    if (flags & VH_START) {
+        vh_pending *pending = NULL;
+        bool started = VH_PY_RUN(vh_client_start_create(client, &spec, value, 0, &pending));
+        return vh_py_from_pending(started, pending, call.subject, NULL);
+    }
     vh_variable *variable = NULL;
     bool made = VH_PY_RUN(
         vh_client_create(client, &spec, value, flags, flags & VH_NO_WAIT ? NULL : &variable));
@@ -172,7 +177,7 @@ VH_PY_FUNCTION(stat)
 }
 
 /* (variable, box, ids, target) */
-static int to_read(PyObject *item, void *out)
+int vh_py_to_read(PyObject *item, void *out)
 {
     vh_read *read = out;
     return PyArg_ParseTuple(item, "O&O&O&O&", vh_py_to_variable, &read->variable, vh_py_to_box,
@@ -201,7 +206,7 @@ VH_PY_FUNCTION(read)
     if (!PyArg_ParseTuple(args, "O&OI", vh_py_to_client, &client, &list, &flags))
         return NULL;
     size_t count;
-    vh_read *reads = vh_py_to_array(list, sizeof *reads, to_read, &count);
+    vh_read *reads = vh_py_to_array(list, sizeof *reads, vh_py_to_read, &count);
     vh_tensor **values = reads ? vh_py_results(count) : NULL;
     if (!values || !VH_PY_RUN(read_all(client, reads, count, flags, values)))
         return NULL;

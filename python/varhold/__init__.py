@@ -40,6 +40,7 @@ from varhold.optimizers import (
     RMSprop,
     RowwiseAdagrad,
 )
+from varhold.pending import Pending
 from varhold.variable import Variable
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ __all__ = [
     "Optimizer",
     "OutOfMemoryError",
     "OutOfRangeError",
+    "Pending",
     "RMSProp",
     "RMSprop",
     "RowwiseAdagrad",

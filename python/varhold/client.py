@@ -17,6 +17,7 @@ from varhold._resource import Path, Resource, listed
 from varhold.checkpoint import Progress, Report
 from varhold.errors import Error, InvalidArgumentError, NotFoundError
 from varhold.optimizers import Optimizer
+from varhold.pending import Pending, start_reads
 from varhold.variable import Read, Variable, layout, write_flags
 
 if TYPE_CHECKING:
@@ -122,6 +123,28 @@ class Client(Resource):
         keeps its value. If its type, shape, optimizer or partitioning differ, that is a
         MismatchError. `partitions` cuts it along `axis`; by default only a large one is cut.
         """
+        how = (dtype, shape, optimizer, partitions, axis)
+        found = self._create(name, value, *how, write_flags(wait))
+        return None if found is None else Variable(self, found)
+
+    def start_create(
+        self,
+        name: str,
+        value: Any = None,
+        *,
+        dtype: Any = None,
+        shape: Sequence[int] | None = None,
+        optimizer: Optimizer | None = None,
+        partitions: int | None = None,
+        axis: int = 0,
+    ) -> Pending[Variable]:
+        handle = self._create(name, value, dtype, shape, optimizer, partitions, axis, _store.START)
+        return Pending(handle, lambda _, found: Variable(self, found[0]))
+
+    def _create(
+        self, name: str, value: Any, dtype: Any, shape: Sequence[int] | None,
+        optimizer: Optimizer | None, partitions: int | None, axis: int, flags: int,
+    ) -> Any:  # fmt: skip
         if value is None and shape is None:
             raise InvalidArgumentError(f"give the variable {name!r} a value, or a shape")
         if not (optimizer is None or isinstance(optimizer, Optimizer)):
@@ -133,10 +156,7 @@ class Client(Resource):
         dims = dims if shape is None else tuple(listed(shape, numbers.Integral))
         settings = optimizer.to_json() if optimizer else None
         cut = layout(partitions, axis, len(dims))
-        found = _store.create(
-            self._handle, name, packed, code, dims, settings, *cut, write_flags(wait)
-        )
-        return None if found is None else Variable(self, found)
+        return _store.create(self._handle, name, packed, code, dims, settings, *cut, flags)
 
     def __getitem__(self, name: str) -> Variable:
         return Variable(self, _store.find(self._handle, name))
@@ -161,6 +181,14 @@ class Client(Resource):
         """The variables whose names start with `prefix`, sorted."""
         return [Variable(self, v) for v in _store.list_variables(self._handle, prefix, False)]
 
+    def start_names(self, prefix: str = "") -> Pending[list[str]]:
+        handle = _store.start_list(self._handle, prefix, 0)
+        return Pending(handle, lambda _, found: [item[1] for item in found])
+
+    def start_variables(self, prefix: str = "") -> Pending[list[Variable]]:
+        handle = _store.start_list(self._handle, prefix, 0)
+        return Pending(handle, lambda _, found: [Variable(self, item) for item in found])
+
     def delete(self, variable: Key, *, wait: bool = True) -> None:
         self._variable(variable).delete(wait=wait)
 
@@ -180,17 +208,26 @@ class Client(Resource):
         self, variables: Iterable[Key | tuple[Key, Any]], out: Iterable[Any] | None = None
     ) -> list[Array]:
         """Reads at one cut across the servers. An item may be (variable, index) for a part."""
+        reads = self._reads(variables, out)
+        answers = _store.read(self._handle, [read.request for read in reads], 0)
+        return [read.finish(answer) for read, answer in zip(reads, answers, strict=True)]
+
+    def start_read(
+        self, variables: Iterable[Key | tuple[Key, Any]], out: Iterable[Any] | None = None
+    ) -> Pending[list[Array]]:
+        """Starts read(). Leave `out` alone until the result is taken."""
+        return start_reads(self, self._reads(variables, out), 0)
+
+    def _reads(self, variables: Iterable[Any], out: Iterable[Any] | None) -> list[Read]:
         items = listed(variables, (str, Variable))
         targets = [None] * len(items) if out is None else list(out)
         if len(targets) != len(items):
             raise InvalidArgumentError(f"out has {len(targets)} arrays for {len(items)} variables")
         parts = (item if isinstance(item, tuple) else (item, None) for item in items)
-        reads = [
+        return [
             Read(self._variable(key), index, array)
             for (key, index), array in zip(parts, targets, strict=True)
         ]
-        answers = _store.read(self._handle, [read.request for read in reads], 0)
-        return [read.finish(answer) for read, answer in zip(reads, answers, strict=True)]
 
     def assign(self, values: Values, *, wait: bool = True) -> None:
         """Assigns all of the variables or none."""

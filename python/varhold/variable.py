@@ -20,6 +20,7 @@ from varhold._arrays import (
     unpack,
 )
 from varhold.errors import InvalidArgumentError
+from varhold.pending import Pending, PendingSwap, start_read
 
 if TYPE_CHECKING:
     from varhold.client import Client
@@ -139,9 +140,12 @@ class Variable:
 
     def gather(self, ids: Any, out: Any = None) -> Array:
         """The rows with these numbers, as they were at one instant on each server."""
+        return self._read(self._gather(ids, out), _store.PER_SERVER)
+
+    def _gather(self, ids: Any, out: Any) -> Read:
         if ids is None:
             raise InvalidArgumentError("a gather needs ids")
-        return self._read(Read(self, None, out, pack_ids(ids)), _store.PER_SERVER)
+        return Read(self, None, out, pack_ids(ids))
 
     def _read(self, read: Read, flags: int) -> Array:
         return read.finish(_store.read(self._client._handle, [read.request], flags)[0])
@@ -209,6 +213,29 @@ class Variable:
     def scatter_max(self, ids: Any, rows: Any, *, wait: bool = True) -> None:
         self._scatter(_store.MAX, ids, rows, wait)
 
+    # The pipelined forms of the calls that have a result.
+
+    def start_read(self, out: Any = None, *, index: Any = None) -> Pending[Array]:
+        """Starts read(). Leave `out` alone until the result is taken."""
+        return start_read(self._client, Read(self, index, out), 0)
+
+    def start_gather(self, ids: Any, out: Any = None) -> Pending[Array]:
+        return start_read(self._client, self._gather(ids, out), _store.PER_SERVER)
+
+    def start_add(self, value: Any) -> Pending[int]:
+        """Starts to add to a counter. The result is its new value."""
+        if not self._is_counter():
+            raise InvalidArgumentError(f"{self._name!r} is no counter; use add(wait=False)")
+        handle = _store.start_increment(self._handle, self._pack(value))
+        return Pending(handle, lambda values, _: int(unpack(values[0])))
+
+    def start_compare_and_assign(self, version: int, value: Any) -> Pending[bool]:
+        packed = self._pack(value)
+        return PendingSwap(_store.start_compare_and_assign(self._handle, version, packed))
+
+    def _is_counter(self) -> bool:
+        return not self._shape and self._dtype.kind in "iu"
+
     def _pack(self, value: Any) -> Packed:
         try:
             return pack(value, self._dtype)
@@ -228,7 +255,7 @@ class Variable:
         self._update(rule, rows, ids, wait)
 
     def _count(self, rule: int, value: Any, wait: bool) -> int | None:
-        is_counter = wait and not self._shape and self._dtype.kind in "iu"
+        is_counter = wait and self._is_counter()
         result = self._update(rule, value, None, wait, is_counter)
         return int(unpack(result)) if is_counter else None
 

@@ -3,6 +3,7 @@
     _store_cases.py CLUSTER C_PROGRAM SECONDS ROW_PATTERN...
 
 A write is timed until it is on disk: alone, or pipelined in a burst through its flush.
+Pipelined reads are timed likewise, until the last of a burst has its result.
 """
 
 import itertools
@@ -11,9 +12,10 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +46,7 @@ def dense_cases(client: varhold.Client, size: int) -> Iterator[Case]:
     burst = min(max((64 << 20) // size, 2), 1000)
     yield Case(f"read {shown}", "read_new", name, f"read {size}")
     yield Case(f"read {shown} into a buffer", "read_into", name, f"read {size}")
+    yield Case(f"read {shown}, pipelined", "start_read", name, f"read {size}", burst=burst)
     for label, operation in (("assign", "assign"), ("add", "add"), ("Adam push", "push")):
         baseline = f"assign {size}" if operation == "assign" else ""
         yield Case(f"{label} {shown}", operation, name, baseline)
@@ -58,18 +61,24 @@ def dense_cases(client: varhold.Client, size: int) -> Iterator[Case]:
 def other_cases(client: varhold.Client) -> Iterator[Case]:
     client.create("counter", 0)
     yield Case("counter", "count", "counter")
+    yield Case("counter, pipelined", "start_count", "counter", burst=1000)
     client.create("table", shape=(ROWS, WIDTH), optimizer=varhold.Adagrad(0.1))
     for ids in (16, IDS):
         gather, adagrad = ("gather", "adagrad") if ids == IDS else ("", "")
         yield Case(f"gather {ids} rows", "read_new", "table", gather, ids)
+        yield Case(f"gather {ids} rows, pipelined", "start_read", "table", gather, ids, 64)
         yield Case(f"scatter-update {ids} rows, pipelined", "assign", "table", "", ids, 64)
         yield Case(f"scatter-add {ids} rows, pipelined", "add", "table", "", ids, 64)
         yield Case(f"Adagrad {ids} rows", "push", "table", adagrad, ids)
         yield Case(f"Adagrad {ids} rows, pipelined", "push", "table", adagrad, ids, 64)
+        yield Case(
+            f"gather + Adagrad {ids} rows, pipelined", "start_read_push", "table", "", ids, 64
+        )
     for number in range(998):
         client.create(f"small/{number}", 0, wait=False)
     client.flush()
     yield Case("list 1000 variables", "list", "counter")
+    yield Case("list 1000 variables, pipelined", "start_list", "counter", burst=16)
 
 
 def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
@@ -78,8 +87,16 @@ def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
 
     ids = itertools.cycle(rng.integers(0, ROWS, (DRAWS, case.ids))).__next__
 
+    def start_read_push() -> object:
+        batch = ids()
+        pending = w.start_gather(batch)
+        w.push(value, batch, wait=False)
+        return pending
+
     by_rows: dict[str, Callable[[], object]] = {
         "read_new": lambda: w.gather(ids()),
+        "start_read": lambda: w.start_gather(ids()),
+        "start_read_push": start_read_push,
         "assign": lambda: w.scatter_update(ids(), value, wait=wait),
         "add": lambda: w.scatter_add(ids(), value, wait=wait),
         "push": lambda: w.push(value, ids(), wait=wait),
@@ -95,6 +112,9 @@ def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
         "create_delete": lambda: client.create("passing", value).delete(),
         "publish": lambda: client.publish("topic", [w]),
         "list": client.names,
+        "start_read": w.start_read,
+        "start_count": lambda: w.start_add(1),
+        "start_list": client.start_names,
     }
     return (by_rows if case.ids else whole)[case.operation]
 
@@ -105,8 +125,13 @@ def time_python(client: varhold.Client, case: Case, budget: float) -> float:
     end = time.perf_counter() + budget
     while len(times) < 4 or time.perf_counter() < end:
         start = time.perf_counter()
-        for _ in range(case.burst):
-            call()
+        if case.operation.startswith("start_"):
+            started: deque[Any] = deque(call() for _ in range(case.burst))
+            while started:
+                started.popleft().result()
+        else:
+            for _ in range(case.burst):
+                call()
         if case.burst > 1:
             client.flush()
         times.append((time.perf_counter() - start) / case.burst)

@@ -3,14 +3,17 @@
  *
  *     bench-store CLUSTER OPERATION VARIABLE IDS BURST SECONDS
  *
- * Prints the median seconds of one call. A BURST above 1 pipelines that many and flushes.
+ * Prints the median seconds of one call. A BURST above 1 pipelines that many, takes their
+ * results and flushes.
  */
 #include <glib.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#include "varhold/pending.h"
 #include "varhold/snapshot.h"
 
 enum {
@@ -23,6 +26,7 @@ typedef struct {
     vh_tensor *value, *ids, *draws;
     size_t calls;
     unsigned flags;
+    GQueue started;
 } job;
 
 static void check(vh_status status)
@@ -97,6 +101,41 @@ static void list(job *j)
     vh_variable_list_clear(&found);
 }
 
+static void start_read(job *j)
+{
+    vh_pending *pending;
+    check(vh_client_start_read(j->client, &(vh_read){j->variable, .ids = j->ids}, 1,
+                               j->ids ? VH_PER_SERVER : 0, &pending));
+    g_queue_push_tail(&j->started, pending);
+}
+
+static void start_count(job *j)
+{
+    vh_pending *pending;
+    check(vh_variable_start_increment(j->variable, j->value, &pending));
+    g_queue_push_tail(&j->started, pending);
+}
+
+static void start_list(job *j)
+{
+    vh_pending *pending;
+    check(vh_client_start_list(j->client, "", 0, &pending));
+    g_queue_push_tail(&j->started, pending);
+}
+
+static void start_read_push(job *j)
+{
+    start_read(j);
+    push(j);
+}
+
+static void end_burst(job *j)
+{
+    for (vh_pending *pending; (pending = g_queue_pop_head(&j->started)); vh_pending_free(pending))
+        check(vh_pending_wait(pending, INFINITY));
+    check(vh_client_flush(j->client));
+}
+
 #define OPERATION(name) \
     {                   \
 #name, name     \
@@ -104,10 +143,11 @@ static void list(job *j)
 static const struct {
     const char *name;
     void (*run)(job *);
-} operations[] = {OPERATION(read_new), OPERATION(read_into),     OPERATION(assign),
-                  OPERATION(add),      OPERATION(push),          OPERATION(swap),
-                  OPERATION(count),    OPERATION(create_delete), OPERATION(publish),
-                  OPERATION(list)};
+} operations[] = {OPERATION(read_new),   OPERATION(read_into),      OPERATION(assign),
+                  OPERATION(add),        OPERATION(push),           OPERATION(swap),
+                  OPERATION(count),      OPERATION(create_delete),  OPERATION(publish),
+                  OPERATION(list),       OPERATION(start_read),     OPERATION(start_count),
+                  OPERATION(start_list), OPERATION(start_read_push)};
 
 static double now(void)
 {
@@ -140,7 +180,7 @@ static double median_seconds(void (*run)(job *), job *j, long burst, double budg
             run(j);
         }
         if (burst > 1)
-            check(vh_client_flush(j->client));
+            end_burst(j);
         g_array_append_vals(times, &(double){(now() - start) / (double)burst}, 1);
     }
     g_array_remove_index(times, 0); /* It warmed things up. */
