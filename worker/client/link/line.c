@@ -71,7 +71,7 @@ void vh_line_stir_reads(vh_client *client)
 
 static void start(vh_line *line, vh_pending *pending)
 {
-    vh_order order = pending->type->order;
+    vh_pending_order order = pending->type->order;
     move_to(pending, order == VH_ORDER_READ   ? &line->reading
                      : order == VH_ORDER_NONE ? &line->following
                                               : &line->writing);

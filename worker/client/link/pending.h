@@ -10,7 +10,7 @@
 #include "worker/client/link/line.h"
 #include "worker/client/link/wait.h"
 
-typedef enum vh_order {
+typedef enum vh_pending_order {
     /** Starts once the writes before it are sent, and keeps later ones back until it ends. */
     VH_ORDER_READ,
 
@@ -25,10 +25,10 @@ typedef enum vh_order {
 
     /** Only awaits the outcome of a write. */
     VH_ORDER_NONE,
-} vh_order;
+} vh_pending_order;
 
 typedef struct vh_pending_type {
-    vh_order order;
+    vh_pending_order order;
     size_t state_size;
 
     /** Gives VH_NOT_YET, or how the operation ended. */

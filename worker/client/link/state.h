@@ -67,7 +67,7 @@ typedef struct vh_turns {
 /** The operations that have not ended; see line.h. */
 typedef struct vh_line {
     GQueue waiting;                     /**< Not started yet, in the order of their calls. */
-    GQueue reading, writing, following; /**< Started, by their vh_order. */
+    GQueue reading, writing, following; /**< Started, by their order. */
     GQueue stirred;                     /**< Those of them that have something to do. */
     size_t cost;
     int writes, with_rounds;
