@@ -104,22 +104,25 @@ static bool is_json(const char *text)
     return text[strspn(text, " \t\r\n")] == '{';
 }
 
-static vh_status read_any(const char *text, GPtrArray *servers, GPtrArray *workers)
+static vh_status read_any(const char *text, GPtrArray *servers, GPtrArray *workers, char **file)
 {
     if (is_json(text))
         return read_json(text, servers, workers);
-    if (*text && (!strchr(text, ':') || g_file_test(text, G_FILE_TEST_EXISTS)))
+    if (*text && (!strchr(text, ':') || g_file_test(text, G_FILE_TEST_EXISTS))) {
+        if (g_file_test(text, G_FILE_TEST_IS_REGULAR))
+            *file = g_canonicalize_filename(text, NULL);
         return vh_context(read_file(text, servers, workers), "cluster '%s'", text);
+    }
     return read_list(text, servers);
 }
 
-static vh_status read_environment(GPtrArray *servers, GPtrArray *workers)
+static vh_status read_environment(GPtrArray *servers, GPtrArray *workers, char **file)
 {
     static const char *const names[] = {"VARHOLD_CLUSTER", "TF_CONFIG"};
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         const char *text = g_getenv(names[i]);
         if (text && *text)
-            return vh_context(read_any(text, servers, workers), "%s", names[i]);
+            return vh_context(read_any(text, servers, workers, file), "%s", names[i]);
     }
     return vh_fail(VH_NOT_FOUND, "no cluster is named, and neither VARHOLD_CLUSTER nor TF_CONFIG "
                                  "is set");
@@ -149,9 +152,11 @@ vh_status vh_cluster_parse(const char *text, vh_cluster *out)
     *out = (vh_cluster){0};
     g_autoptr(GPtrArray) servers = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) workers = g_ptr_array_new_with_free_func(g_free);
-    VH_TRY(text ? read_any(text, servers, workers) : read_environment(servers, workers));
+    g_autofree char *file = NULL;
+    VH_TRY(text ? read_any(text, servers, workers, &file)
+                : read_environment(servers, workers, &file));
     VH_TRY(check_servers(servers));
-    *out = (vh_cluster){take_list(servers), take_list(workers)};
+    *out = (vh_cluster){take_list(servers), take_list(workers), g_steal_pointer(&file)};
     return VH_OK;
 }
 
@@ -159,6 +164,7 @@ void vh_cluster_clear(vh_cluster *cluster)
 {
     g_clear_pointer(&cluster->servers, g_strfreev);
     g_clear_pointer(&cluster->workers, g_strfreev);
+    g_clear_pointer(&cluster->file, g_free);
 }
 
 vh_status vh_cluster_listen_address(const char *address, char *out, size_t size)

@@ -56,6 +56,8 @@ static vh_status serve(int index, int count, const char *listen, meeting *m, boo
 
 static vh_status work(const cli_list *command, briefing job, int rank)
 {
+    if (command->count == 0)
+        return vh_fail(VH_INVALID_ARGUMENT, "worker %d needs a command, after --", rank);
     g_auto(GStrv) words = NULL;
     VH_TRY(member_find_command(command, &words));
     job.command = words;
@@ -191,8 +193,7 @@ static const cli_option options[] = {
 
 const cli_command cli_join = {
     .run = join,
-    .usage = "-- COMMAND...",
-    .min_arguments = 1,
+    .usage = "[-- COMMAND...]",
     .max_arguments = -1,
     .details = "Give every process of a job this same command line. Each reads its place from "
                "TF_CONFIG, Open MPI, Slurm or Kubernetes, and then serves a shard, or runs COMMAND "

@@ -94,6 +94,12 @@ void vh_dialer_send(vh_dialer *dialer, size_t peer, const vh_message *message)
         vh_channel_send(&link->channel, 0, message);
 }
 
+vh_status vh_dialer_redirect(vh_dialer *dialer, size_t peer, const char *address)
+{
+    assert(peer < dialer->count);
+    return vh_link_redirect(&dialer->links[peer], address);
+}
+
 const char *vh_dialer_trouble(const vh_dialer *dialer, size_t peer)
 {
     assert(peer < dialer->count);

@@ -20,6 +20,10 @@
 #define HANG_UPS_TO_REFUSE 2
 #define LINGER_SECONDS 0.1
 
+/* Keepalive rests while bytes are in flight, and Linux would resend them for a quarter of an hour.
+ */
+#define RESEND_MILLISECONDS 35000
+
 /*
  * ZeroMQ must never reconnect by itself, or messages would cross connections. Its own way to say
  * so also discards the last messages that arrived, so give it a wait of weeks instead.
@@ -96,6 +100,7 @@ static vh_status open_channel(vh_link *link)
                            ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED |
                                ZMQ_EVENT_HANDSHAKE_FAILED_AUTH));
     vh_channel_set(channel, ZMQ_RECONNECT_IVL, NEVER_MILLISECONDS);
+    vh_channel_set(channel, ZMQ_TCP_MAXRT, RESEND_MILLISECONDS);
     g_autofree char *name =
         link->inproc ? g_strdup(link->inproc) : vh_channel_use_tcp(channel, endpoint_of(link));
     if (!link->inproc)
@@ -295,6 +300,17 @@ vh_status vh_link_init(vh_link *link, const char *address)
     if (!vh_address_is_inproc(address))
         return vh_address_parse(address, false, &link->address);
     link->inproc = g_strdup(address);
+    return VH_OK;
+}
+
+vh_status vh_link_redirect(vh_link *link, const char *address)
+{
+    vh_address parsed;
+    VH_REQUIRE(!link->inproc);
+    VH_TRY(vh_address_parse(address, false, &parsed));
+    link->address = parsed;
+    retry(link, "it does not answer");
+    g_clear_pointer(&link->lookup, vh_lookup_free);
     return VH_OK;
 }
 

@@ -43,6 +43,8 @@ VH_NODISCARD vh_status vh_link_init(vh_link *link, const char *address);
 /** Goes on if the deadline has passed, and sets the poller's alarm. */
 void vh_link_tick(vh_link *link, double now);
 
+VH_NODISCARD vh_status vh_link_redirect(vh_link *link, const char *address);
+
 /** Starts to close, so that many links can wait for their last messages at once. */
 void vh_link_say_goodbye(vh_link *link);
 void vh_link_clear(vh_link *link);

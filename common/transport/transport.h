@@ -62,5 +62,8 @@ vh_event vh_dialer_wait(vh_dialer *dialer, double seconds);
 void vh_dialer_wake(vh_dialer *dialer);
 void vh_dialer_send(vh_dialer *dialer, size_t peer, const vh_message *message);
 
+/** Ends any connection to `peer`, and dials `address` for it from now on. Not for inproc. */
+VH_NODISCARD vh_status vh_dialer_redirect(vh_dialer *dialer, size_t peer, const char *address);
+
 /** Why there is no connection to `peer`, such as "nothing is listening there", for errors. */
 const char *vh_dialer_trouble(const vh_dialer *dialer, size_t peer);

@@ -10,6 +10,7 @@ VH_BEGIN_DECLS
 /** Lists of "HOST:PORT", each ended by NULL. */
 typedef struct vh_cluster {
     char **servers, **workers;
+    char *file; /**< The whole path of the regular file that lists them, else NULL. */
 } vh_cluster;
 
 /**

@@ -3,7 +3,9 @@
 import json
 import socket
 
+import numpy as np
 import pytest
+from conftest import ROOT
 
 REPORT = ("sh", "-c", 'varhold ls && echo "$VARHOLD_RANK/$VARHOLD_WORKERS $VARHOLD_JOB"')
 
@@ -109,3 +111,31 @@ def test_tf_config_gives_roles_and_its_servers_outlive_the_workers(shell):
 def test_mistakes_are_named(shell, variables, words, cause):
     shell.environment.update(variables)
     assert cause in shell.error("join", *words, "true")
+
+
+def test_a_live_client_follows_its_cluster_file_to_a_server_that_moved(shell):
+    def write_cluster(*servers):
+        (shell.folder / "cluster.json").write_text(json.dumps({"ps": [s.address for s in servers]}))
+
+    random = np.random.default_rng(0)
+    shell.save("x.npy", random.integers(256, size=(64, 28, 28), dtype="uint8"))
+    shell.save("y.npy", random.integers(10, size=64, dtype="uint8"))
+    train = ["train", ROOT / "examples/fashion/model.meta", "--feed=images=x.npy"]
+    train += ["--feed=labels=y.npy", "--batch=2", "--target=train", "--steps=1000000"]
+    first, second = shell.server("first"), shell.server("second")
+    write_cluster(first, second)
+    trainer = shell.start(*train, "--cluster", "cluster.json")
+
+    def steps():
+        done = shell.run("get", "global_step", "--json", "--cluster", "cluster.json")
+        return json.loads(done.stdout)["values"] if done.returncode == 0 else 0
+
+    shell.wait_for(steps)
+    address = free_address()
+    first.process.kill()
+    first.process.wait()
+    write_cluster(second, shell.server("first", address))
+    shell.wait_for(lambda: "a server has moved" in trainer.stderr.readline() or trainer.poll())
+    before = steps()
+    shell.wait_for(lambda: steps() > before + 20 or trainer.poll())
+    assert trainer.poll() is None, trainer.stderr.read()

@@ -84,7 +84,7 @@ vh_status vh_client_connect(const char *cluster, const vh_client_options *given,
     VH_TRY(vh_options_read(given, &options, sizeof options));
     VH_TRY(vh_cluster_parse(cluster, &parsed));
     const char *const *servers = (const char *const *)parsed.servers;
-    vh_status status = vh_network_dial(servers, options.key_file, &network);
+    vh_status status = vh_network_dial(servers, parsed.file, options.key_file, &network);
     if (status == VH_OK)
         status = vh_client_start(network, servers, given, out);
     vh_cluster_clear(&parsed);

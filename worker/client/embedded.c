@@ -78,7 +78,7 @@ static vh_status connect_to_store(embedded_store *store, const char *dir,
 {
     vh_network network;
     VH_TRY(start_store(store, dir));
-    VH_TRY(vh_network_dial((const char *const *)store->addresses, NULL, &network));
+    VH_TRY(vh_network_dial((const char *const *)store->addresses, NULL, NULL, &network));
     return vh_client_start(network, (const char *const *)store->dirs, options, out);
 }
 

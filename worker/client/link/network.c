@@ -3,51 +3,66 @@
 #include <sodium.h>
 
 #include "common/clock.h"
+#include "worker/client/link/follower.h"
 
-static void send_message(void *dialer, size_t peer, const vh_message *message)
+typedef struct real_network {
+    vh_dialer *dialer;
+    vh_follower *follower; /* NULL unless the servers came from a file. */
+} real_network;
+
+static void send_message(void *context, size_t peer, const vh_message *message)
 {
-    vh_dialer_send(dialer, peer, message);
+    vh_dialer_send(((real_network *)context)->dialer, peer, message);
 }
 
-static vh_event wait_for_event(void *dialer, double seconds)
+static vh_event wait_for_event(void *context, double seconds)
 {
-    return vh_dialer_wait(dialer, seconds);
+    real_network *network = context;
+    return network->follower ? vh_follower_wait(network->follower, network->dialer, seconds)
+                             : vh_dialer_wait(network->dialer, seconds);
 }
 
-static void wake(void *dialer)
+static void wake(void *context)
 {
-    vh_dialer_wake(dialer);
+    vh_dialer_wake(((real_network *)context)->dialer);
 }
 
-static const char *trouble(void *dialer, size_t peer)
+static const char *trouble(void *context, size_t peer)
 {
-    return vh_dialer_trouble(dialer, peer);
+    return vh_dialer_trouble(((real_network *)context)->dialer, peer);
 }
 
-static void free_dialer(void *dialer)
+static void free_network(void *context)
 {
-    vh_dialer_free(dialer);
+    real_network *network = context;
+    vh_dialer_free(network->dialer);
+    vh_follower_free(network->follower);
+    g_free(network);
 }
 
-static double now(void *dialer)
+static double now(void *context)
 {
-    (void)dialer;
+    (void)context;
     return vh_now();
 }
 
-static uint64_t random_bits(void *dialer)
+static uint64_t random_bits(void *context)
 {
-    (void)dialer;
+    (void)context;
     uint64_t bits;
     randombytes_buf(&bits, sizeof bits);
     return bits;
 }
 
-vh_status vh_network_dial(const char *const *addresses, const char *key_file, vh_network *out)
+vh_status vh_network_dial(const char *const *addresses, const char *cluster_file,
+                          const char *key_file, vh_network *out)
 {
     vh_dialer *dialer;
     VH_TRY(vh_dialer_open(addresses, g_strv_length((char **)addresses), key_file, &dialer));
-    *out = (vh_network){send_message, wait_for_event, wake,  trouble, free_dialer,
-                        now,          random_bits,    dialer};
+    real_network *network = g_new(real_network, 1);
+    *network =
+        (real_network){dialer, cluster_file ? vh_follower_new(cluster_file, addresses) : NULL};
+    *out = (vh_network){send_message, wait_for_event, wake,   trouble, free_network,
+                        now,          random_bits,    network};
     return VH_OK;
 }

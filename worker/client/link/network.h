@@ -17,9 +17,9 @@ typedef struct vh_network {
     bool simulated; /**< Then no thread works for the client between its calls. */
 } vh_network;
 
-/** The real one. */
-VH_NODISCARD vh_status vh_network_dial(const char *const *addresses, const char *key_file,
-                                       vh_network *out);
+/** The real one. If `addresses` came from a `cluster_file`, it follows changes to that. */
+VH_NODISCARD vh_status vh_network_dial(const char *const *addresses, const char *cluster_file,
+                                       const char *key_file, vh_network *out);
 
 /** Takes over `network`, even on failure. `names` stand for its peers in messages. */
 VH_NODISCARD vh_status vh_client_start(vh_network network, const char *const *names,
