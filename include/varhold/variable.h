@@ -130,6 +130,10 @@ typedef struct vh_variable_state {
 /** Answers once that state is on disk, so a crash cannot take a version back. */
 VH_API VH_NODISCARD vh_status vh_variable_stat(const vh_variable *variable, vh_variable_state *out);
 
+/** The same for many, which are all live or all of one snapshot, in one round trip. */
+VH_API VH_NODISCARD vh_status vh_client_stat(vh_client *client, const vh_variable *const *variables,
+                                             size_t count, vh_variable_state *states);
+
 /* Reading. */
 
 typedef struct vh_read {

@@ -15,7 +15,7 @@ typedef struct {
     vh_variable_spec spec;
     const vh_variable *replaced;
     const vh_tensor *record; /* Its value, if that is not among the checkpoint's tensors. */
-    bool has_slots;
+    bool has_slots, keeps_optimizer;
 } arrival;
 
 typedef struct {
@@ -76,10 +76,24 @@ static vh_status inherit(restoring *self, arrival *next)
     spec->layout = (vh_layout){0};
     if (!spec->definition)
         spec->definition = vh_variable_definition(old);
-    if (!spec->optimizer && vh_variable_optimizer_kind(old) != VH_NO_OPTIMIZER) {
-        vh_variable_state state;
-        VH_TRY(vh_variable_stat(old, &state));
-        spec->optimizer = vh_arena_copy(self->arena, &state.optimizer, sizeof state.optimizer);
+    next->keeps_optimizer = !spec->optimizer && vh_variable_optimizer_kind(old) != VH_NO_OPTIMIZER;
+    return VH_OK;
+}
+
+static vh_status look_up_kept_optimizers(restoring *self)
+{
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    for (size_t i = 0; i < self->arrivals->len; i++) {
+        const arrival *next = self->arrivals->pdata[i];
+        if (next->keeps_optimizer)
+            g_ptr_array_add(kept, (vh_variable *)next->replaced);
+    }
+    vh_variable_state *state = vh_arena_alloc(self->arena, kept->len * sizeof *state);
+    VH_TRY(vh_client_stat(self->client, (const vh_variable *const *)kept->pdata, kept->len, state));
+    for (size_t i = 0; i < self->arrivals->len; i++) {
+        arrival *next = self->arrivals->pdata[i];
+        if (next->keeps_optimizer)
+            next->spec.optimizer = &state++->optimizer;
     }
     return VH_OK;
 }
@@ -215,7 +229,8 @@ static vh_status plan(restoring *self)
         VH_TRY(plan_tensor(self, self->checkpoint->entries->pdata[i]));
     VH_TRY(plan_records(self));
     VH_TRY(vh_selection_check_used(&self->selection));
-    return find_missing(self);
+    VH_TRY(find_missing(self));
+    return look_up_kept_optimizers(self);
 }
 
 static vh_status write_piece(void *context, const int64_t *start, const vh_tensor *piece)

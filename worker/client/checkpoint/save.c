@@ -15,7 +15,8 @@ typedef struct {
     vh_snapshot *snapshot;
     json_t *manifest;
     GArray *items;    /* vh_checkpoint_item. */
-    GPtrArray *slots; /* Their handles. */
+    GArray *trained;  /* Those that stand for a variable with an optimizer. */
+    GPtrArray *slots; /* The handles of those for slots. */
     vh_tensor *object_graph;
     size_t variables;
 } saving;
@@ -24,6 +25,7 @@ static void saving_clear(saving *self)
 {
     vh_tensor_free(self->object_graph);
     g_ptr_array_unref(self->slots);
+    g_array_unref(self->trained);
     g_array_unref(self->items);
     json_decref(self->manifest);
     vh_snapshot_free(self->snapshot);
@@ -52,17 +54,41 @@ static vh_checkpoint_item add_item(saving *self, const char *key, const vh_varia
     return item;
 }
 
+static void describe(saving *self, const vh_checkpoint_item *item, const vh_variable_state *state)
+{
+    json_t *described =
+        vh_manifest_describe(item->variable, state, item->slices, item->slice_count);
+    if (described)
+        note(self, "variables", item->name, described);
+}
+
+static vh_status describe_trained(saving *self, vh_client *client)
+{
+    size_t count = self->trained->len;
+    const vh_checkpoint_item *items = (vh_checkpoint_item *)self->trained->data;
+    g_autofree const vh_variable **variables = g_new(const vh_variable *, count);
+    g_autofree vh_variable_state *states = g_new(vh_variable_state, count);
+    for (size_t i = 0; i < count; i++)
+        variables[i] = items[i].variable;
+    VH_TRY(vh_client_stat(client, variables, count, states));
+    for (size_t i = 0; i < count; i++)
+        describe(self, &items[i], &states[i]);
+    self->writer.prefers_foreign_header &= count == 0;
+    return VH_OK;
+}
+
+/* Those with an optimizer wait, so that their states come in one round trip. */
+static void describe_soon(saving *self, vh_checkpoint_item item)
+{
+    if (vh_variable_optimizer_kind(item.variable) == VH_NO_OPTIMIZER)
+        describe(self, &item, &(vh_variable_state){0});
+    else
+        g_array_append_val(self->trained, item);
+}
+
 static vh_status add_variable(saving *self, const char *key, const vh_variable *variable)
 {
-    vh_checkpoint_item item = add_item(self, key, variable);
-    vh_variable_state state = {0};
-    if (vh_variable_optimizer_kind(variable) != VH_NO_OPTIMIZER) {
-        VH_TRY(vh_variable_stat(variable, &state));
-        self->writer.prefers_foreign_header = false;
-    }
-    json_t *described = vh_manifest_describe(variable, &state, item.slices, item.slice_count);
-    if (described)
-        note(self, "variables", key, described);
+    describe_soon(self, add_item(self, key, variable));
     const char *name = NULL;
     for (int i = 0; (name = vh_variable_slot_name(variable, i)); i++) {
         vh_variable *slot = NULL;
@@ -162,11 +188,13 @@ vh_status vh_client_save(vh_client *client, const char *path, const vh_save_opti
         .arena = vh_arena_new(),
         .manifest = vh_manifest_new(),
         .items = g_array_new(false, false, sizeof(vh_checkpoint_item)),
+        .trained = g_array_new(false, false, sizeof(vh_checkpoint_item)),
         .slots = g_ptr_array_new_with_free_func((GDestroyNotify)vh_variable_free),
     };
     /* A scope's hidden variables have another prefix, so the one cut must take everything. */
     VH_TRY(vh_client_snapshot(client, "", VH_WITH_HIDDEN, &self.snapshot));
     VH_TRY(add_variables(&self));
+    VH_TRY(describe_trained(&self, client));
     add_progress(&self);
     if (vh_format_of(target) == VH_BUNDLE)
         VH_TRY(complete_object_graph(&self));

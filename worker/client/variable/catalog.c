@@ -1,7 +1,6 @@
 #include "worker/client/variable/catalog.h"
 
 #include "worker/client/link/turn.h"
-#include "worker/client/link/wait.h"
 
 #define GENERATION_SHIFT 32
 
@@ -76,51 +75,4 @@ vh_status vh_variable_first_version(const vh_variable *variable, uint64_t *out)
     }
     *out = whole->generation << GENERATION_SHIFT;
     return VH_OK;
-}
-
-static vh_status ask_for_stats(const vh_variable *variable, GPtrArray *queries)
-{
-    g_ptr_array_set_size(queries, 0);
-    for (int i = 0; i < variable->slice_count; i++) {
-        vh_query *query =
-            vh_query_new(variable->client->shards[variable->slices[i].shard], VH_REQUEST(READ));
-        g_ptr_array_add(queries, query);
-        query->request->snapshot = variable->snapshot;
-        vh_query_add(query, VH_WIRE_OP(STAT))->part = variable->slices[i].part;
-        vh_query_send(query);
-    }
-    return vh_context(vh_queries_wait(queries), "variable '%s'", variable->name);
-}
-
-vh_status vh_variable_stat_parts(const vh_variable *variable, vh_variable_state *state,
-                                 uint64_t *part_versions)
-{
-    *state = (vh_variable_state){0};
-    VH_TRY(vh_variable_first_version(variable, &state->version));
-    g_autoptr(GPtrArray) queries = vh_queries_new();
-    vh_retry retry = {variable->client};
-    vh_status status;
-    do
-        status = ask_for_stats(variable, queries);
-    while (!variable->snapshot && vh_retry_again(&retry, &status));
-    VH_TRY(status);
-
-    for (int i = 0; i < variable->slice_count; i++) {
-        const vh_reply *reply = ((vh_query *)queries->pdata[i])->reply;
-        VH_REQUIRE(reply->n_stats == 1);
-        const vh_wire_stat *stat = reply->stats[0];
-        state->version += part_versions[i] = stat->version;
-        state->steps = MAX(state->steps, stat->steps);
-        if (i == 0 && *stat->optimizer)
-            VH_TRY(vh_optimizer_from_json(stat->optimizer, &state->optimizer));
-    }
-    return VH_OK;
-}
-
-vh_status vh_variable_stat(const vh_variable *variable, vh_variable_state *out)
-{
-    VH_REQUIRE(variable && out);
-    VH_TAKE_TURN(variable->client);
-    g_autofree uint64_t *part_versions = g_new(uint64_t, variable->slice_count);
-    return vh_variable_stat_parts(variable, out, part_versions);
 }

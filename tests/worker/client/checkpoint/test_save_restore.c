@@ -339,11 +339,41 @@ static void a_series_keeps_the_last_and_resumes_from_the_newest_whole(void **sta
     assert_fails(vh_checkpoint_newest("m", &(char *){0}, NULL), VH_CORRUPT, "is whole");
 }
 
+static void the_round_trips_of_a_save_do_not_grow_with_the_variables(void **state)
+{
+    (void)state;
+    g_autoptr(vh_sim) sim = sim_new(2, 1);
+    vh_client *client = sim_connect(sim);
+    for (int i = 0; i < 200; i++) {
+        g_autofree char *name = g_strdup_printf("w%d", i);
+        vh_optimizer optimizer = vh_optimizer_defaults(VH_ADAM);
+        optimizer.lr = i + 1;
+        vh_variable_spec spec = {name, VH_FLOAT32, *VH_SHAPE(4), {i % 50 ? 0 : 3}, &optimizer, i};
+        assert_ok(vh_client_create(client, &spec, NULL, VH_NO_WAIT, NULL));
+    }
+    assert_ok(vh_client_flush(client));
+    int reads = sim_counts_of(sim)->requests[VH_REQUEST(READ)];
+    assert_ok(vh_client_save(client, "many", NULL, NULL));
+    assert_true(sim_counts_of(sim)->requests[VH_REQUEST(READ)] - reads < 10);
+
+    g_autoptr(vh_sim) other = sim_new(1, 1);
+    client = sim_connect(other);
+    assert_ok(vh_client_restore(client, "many", NULL, NULL));
+    for (int i = 0; i < 200; i++) {
+        g_autofree char *name = g_strdup_printf("w%d", i);
+        g_autoptr(vh_variable) restored = found(client, name);
+        vh_variable_state now;
+        assert_ok(vh_variable_stat(restored, &now));
+        assert_true(now.steps == (uint64_t)i && now.optimizer.lr == i + 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         test_in_folder(training_goes_on_with_the_same_bits_on_other_servers),
         test_in_folder(every_save_among_writers_is_one_cut),
+        test_in_folder(the_round_trips_of_a_save_do_not_grow_with_the_variables),
         test_in_folder(a_restore_whose_client_dies_is_all_or_nothing),
         test_in_folder(a_restore_among_crashes_or_onto_a_full_disk_is_all_or_nothing),
         test_in_folder(damage_or_an_interruption_changes_nothing),
