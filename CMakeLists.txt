@@ -77,12 +77,13 @@ set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${KERN
 file(GLOB rule_sources CONFIGURE_DEPENDS paramserver/rules/*.c)
 set_property(SOURCE ${rule_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
+add_subdirectory(http)
 add_subdirectory(cli)
 
 # What every package holds. Modules are loaded on demand, from beside the libraries.
 set(VARHOLD_PROGRAMS varhold-cli varhold-cli-graph)
 set(VARHOLD_LIBRARIES varhold varhold-graph)
-set(VARHOLD_MODULES)
+set(VARHOLD_MODULES varhold-http)
 if(NOT SKBUILD)
   include(cmake/install.cmake)
 endif()

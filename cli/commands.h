@@ -8,6 +8,7 @@
     X(launch, "Start servers and workers on this machine, and keep them going")  \
     X(join, "Take one place in a job of Slurm, mpirun, Kubernetes or TF_CONFIG") \
     X(ps, "Serve one shard of a store")                                          \
+    X(status, "Show what the servers and workers are doing")                     \
     X(stop, "Make the servers store what they hold and exit")                    \
     X(ls, "List variables")                                                      \
     X(get, "Print a variable, or write it to a file")                            \

@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <sys/resource.h>
 
 #include "cli/commands.h"
@@ -5,7 +6,7 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_server, vh_server_free)
 
-static const char *data, *address;
+static const char *data, *address, *metrics;
 
 static void stop_server(void *server)
 {
@@ -26,7 +27,9 @@ static vh_status serve(const cli_list *arguments)
     if (!data)
         return vh_fail(VH_INVALID_ARGUMENT, "it needs --data DIR, where the variables are kept");
     allow_many_clients();
-    vh_server_options options = {sizeof options, .listen = address, .key_file = cli.key_file};
+    signal(SIGPIPE, SIG_IGN); /* Whoever reads the log may go away. */
+    vh_server_options options = {sizeof options, .listen = address, .key_file = cli.key_file,
+                                 .metrics = metrics};
     g_autoptr(vh_server) server = NULL;
     VH_TRY(vh_server_open(data, &options, &server));
     cli_on_signal(stop_server, server);
@@ -40,6 +43,8 @@ static const cli_option options[] = {
     {"data", CLI_TEXT, &data, "DIR", "The shard's directory; a missing or empty one becomes new"},
     {"listen", CLI_TEXT, &address, "HOST:PORT",
      "Where to listen; port 0 picks one (default: 127.0.0.1:7070)"},
+    {"metrics", CLI_TEXT, &metrics, "[HOST:]PORT",
+     "Serve /metrics, /healthz and /readyz over HTTP, with no key (default host: 127.0.0.1)"},
     {0},
 };
 

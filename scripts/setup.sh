@@ -27,7 +27,7 @@ build_packages=(
     build-essential cmake ninja-build pkg-config protobuf-c-compiler python3-dev python3-venv
     libprotobuf-c-dev libzmq3-dev libsodium-dev liblmdb-dev libopenblas-dev libglib2.0-dev
     libjansson-dev libisal-dev libzip-dev zlib1g-dev libsnappy-dev libcsv-dev libsleef-dev
-    libfarmhash-dev libpcre2-dev libdlpack-dev libcmocka-dev
+    libfarmhash-dev libpcre2-dev libdlpack-dev libmicrohttpd-dev libcmocka-dev
 )
 
 # make_venv FOLDER REQUIREMENTS: a Python environment that holds what the file lists.

@@ -12,6 +12,12 @@ typedef struct vh_server_options {
     size_t size;
     const char *listen;   /**< "HOST:PORT"; port 0 picks one. Default "127.0.0.1:7070". */
     const char *key_file; /**< Default: see docs/keys.md. */
+
+    /**
+     * Where to serve /metrics, /healthz and /readyz over HTTP, with no key: "HOST:PORT", or a port
+     * of loopback. It answers while the shard is still loading. Default: nowhere.
+     */
+    const char *metrics;
 } vh_server_options;
 
 /**
@@ -27,6 +33,9 @@ VH_API VH_NODISCARD vh_status vh_server_open(const char *dir, const vh_server_op
 
 /** "HOST:PORT", with the port that was picked. Valid as long as the server. */
 VH_API const char *vh_server_address(const vh_server *server);
+
+/** The same for the metrics, or NULL if it serves none. */
+VH_API const char *vh_server_metrics_address(const vh_server *server);
 
 /** Serves on this thread until a client or vh_server_stop() ends it, then stores what is pending.
  */

@@ -141,6 +141,7 @@ PyObject *vh_py_from_pending(bool succeeded, vh_pending *pending, vh_py_handle *
 int vh_py_add_handles(PyObject *module);
 int vh_py_add_values(PyObject *module);
 int vh_py_add_client(PyObject *module);
+int vh_py_add_monitor(PyObject *module);
 int vh_py_add_variables(PyObject *module);
 int vh_py_add_checkpoints(PyObject *module);
 int vh_py_add_pending(PyObject *module);

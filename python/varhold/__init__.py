@@ -29,6 +29,7 @@ from varhold.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from varhold.monitor import status
 from varhold.optimizers import (
     FTRL,
     SGD,
@@ -86,6 +87,7 @@ __all__ = [
     "inspect",
     "newest_checkpoint",
     "open",
+    "status",
     "write_checkpoint",
 ]
 
