@@ -51,3 +51,8 @@ sanitized_python() {
     LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
         PYTHONPATH=$PWD/$sanitized/python build/venv/bin/python "$@"
 }
+
+fail() {
+    echo "$0: $*" >&2
+    exit 1
+}
