@@ -1,7 +1,7 @@
 /* Variables: making, describing, reading and writing them. */
 #include "python/native/binding.h"
 
-#include "varhold/transaction.h"
+#include "varhold/table.h"
 
 static vh_status close_variable(void *variable)
 {
@@ -45,7 +45,7 @@ static PyObject *result_variable(bool succeeded, vh_variable *variable, vh_py_ha
     return VH_PY_NONE_IF(succeeded);
 }
 
-static int to_optimizer(PyObject *json, void *out)
+int vh_py_to_optimizer(PyObject *json, void *out)
 {
     const char *text;
     return PyArg_Parse(json, "z", &text) &&
@@ -55,7 +55,7 @@ static int to_optimizer(PyObject *json, void *out)
 VH_PY_FUNCTION(check_optimizer)
 {
     vh_optimizer optimizer = {0};
-    return VH_PY_NONE_IF(PyArg_ParseTuple(args, "O&", to_optimizer, &optimizer) &&
+    return VH_PY_NONE_IF(PyArg_ParseTuple(args, "O&", vh_py_to_optimizer, &optimizer) &&
                          vh_py_check(vh_optimizer_check(&optimizer, VH_FLOAT64)));
 }
 
@@ -70,8 +70,8 @@ VH_PY_FUNCTION(create)
     unsigned flags;
     if (!PyArg_ParseTuple(args, "O&sO&iO&O&iiI", vh_py_to_client, &client, &spec.name,
                           vh_py_to_tensor, &value, &spec.dtype, vh_py_to_shape, &shape,
-                          to_optimizer, &optimizer, &spec.layout.partitions, &spec.layout.axis,
-                          &flags))
+                          vh_py_to_optimizer, &optimizer, &spec.layout.partitions,
+                          &spec.layout.axis, &flags))
         return NULL;
     spec.shape = shape ? *shape : *VH_SCALAR;
     spec.optimizer = optimizer.kind == VH_NO_OPTIMIZER ? NULL : &optimizer;
@@ -176,12 +176,24 @@ VH_PY_FUNCTION(stat)
                          optimizer);
 }
 
-/* (variable, box, ids, target) */
+/* (offsets, weights, pooling), or None. */
+static int to_bags(PyObject *item, void *out)
+{
+    vh_bags *bags = *(vh_bags **)out = item == Py_None ? NULL : vh_py_scratch(1, sizeof *bags);
+    return item == Py_None ||
+           (bags && PyArg_ParseTuple(item, "O&O&i", vh_py_to_tensor, &bags->offsets,
+                                     vh_py_to_tensor, &bags->weights, &bags->pooling));
+}
+
 int vh_py_to_read(PyObject *item, void *out)
 {
     vh_read *read = out;
-    return PyArg_ParseTuple(item, "O&O&O&O&", vh_py_to_variable, &read->variable, vh_py_to_box,
-                            &read->box, vh_py_to_tensor, &read->ids, vh_py_to_target, &read->value);
+    int read_only = false;
+    int parsed = PyArg_ParseTuple(item, "O&O&O&O&|O&p", vh_py_to_variable, &read->variable,
+                                  vh_py_to_box, &read->box, vh_py_to_tensor, &read->ids,
+                                  vh_py_to_target, &read->value, to_bags, &read->bags, &read_only);
+    read->read_only = read_only;
+    return parsed;
 }
 
 static vh_status read_all(vh_client *client, vh_read *reads, size_t count, unsigned flags,
@@ -213,13 +225,25 @@ VH_PY_FUNCTION(read)
     return vh_py_from_array(values, count, sizeof *values, vh_py_from_tensor);
 }
 
-/* (rule, variable, operand, ids) */
-static int to_update(PyObject *item, void *out)
+static int to_double(PyObject *number, void *out)
+{
+    return PyArg_Parse(number, "d", out);
+}
+
+static int to_scalars(PyObject *list, void *out)
 {
     vh_update *update = out;
-    return PyArg_ParseTuple(item, "iO&O&O&", &update->rule, vh_py_to_variable,
+    update->scalars = vh_py_to_array(list, sizeof(double), to_double, &update->scalar_count);
+    return update->scalars != NULL;
+}
+
+int vh_py_to_update(PyObject *item, void *out)
+{
+    vh_update *update = out;
+    return PyArg_ParseTuple(item, "iO&O&O&|O&O&", &update->rule, vh_py_to_variable,
                             &update->variables[0], vh_py_to_tensor, &update->operand,
-                            vh_py_to_tensor, &update->ids);
+                            vh_py_to_tensor, &update->ids, to_bags, &update->bags, to_scalars,
+                            update);
 }
 
 /* With `fetch`, gives the new value of the first update's variable. */
@@ -233,7 +257,7 @@ VH_PY_FUNCTION(update)
     if (!PyArg_ParseTuple(args, "O&OIp", vh_py_to_client, &client, &list, &flags, &fetch))
         return NULL;
     size_t count;
-    vh_update *updates = vh_py_to_array(list, sizeof *updates, to_update, &count);
+    vh_update *updates = vh_py_to_array(list, sizeof *updates, vh_py_to_update, &count);
     vh_tensor **result = updates ? vh_py_results(1) : NULL;
     if (!result)
         return NULL;
@@ -276,7 +300,7 @@ VH_PY_FUNCTION(assign_all)
     if (!PyArg_ParseTuple(args, "O&OI", vh_py_to_client, &client, &list, &flags))
         return NULL;
     size_t count;
-    const vh_update *writes = vh_py_to_array(list, sizeof *writes, to_update, &count);
+    const vh_update *writes = vh_py_to_array(list, sizeof *writes, vh_py_to_update, &count);
     return VH_PY_NONE_IF(writes && VH_PY_RUN(assign_together(client, writes, count, flags)));
 }
 

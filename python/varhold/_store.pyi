@@ -6,8 +6,15 @@ from varhold._resource import Path
 from varhold.checkpoint import Progress
 
 Found: TypeAlias = tuple[Handle, str, int, Shape]
-Read: TypeAlias = tuple[Handle, Box | None, Packed | None, Packed | None]
-Update: TypeAlias = tuple[int, Handle, Packed, Packed | None]
+Bags: TypeAlias = tuple[Packed, Packed | None, int]  # Offsets, weights and the pooling.
+Read: TypeAlias = (  # The variable, a box, ids and a target; then bags, and whether it is read-only.
+    tuple[Handle, Box | None, Packed | None, Packed | None]
+    | tuple[Handle, Box | None, Packed | None, Packed | None, Bags | None, bool]
+)
+Update: TypeAlias = (  # The rule, the variable, the operand and ids; then bags and scalars.
+    tuple[int, Handle, Packed, Packed | None]
+    | tuple[int, Handle, Packed, Packed | None, Bags | None, list[float]]
+)
 _Report: TypeAlias = tuple[str, int, int, list[str], list[str]]
 _Entry: TypeAlias = tuple[str, str, Shape, int, list[Box], str | None]
 
