@@ -10,6 +10,7 @@
     X(ps, "Serve one shard of a store")                                          \
     X(status, "Show what the servers and workers are doing")                     \
     X(stop, "Make the servers store what they hold and exit")                    \
+    X(check, "Verify a store, and salvage what is whole")                        \
     X(ls, "List variables")                                                      \
     X(get, "Print a variable, or write it to a file")                            \
     X(put, "Create or assign a variable from a file")                            \

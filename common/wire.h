@@ -13,6 +13,11 @@
 
 #define VH_MAX_SHARDS 1024
 
+/* The first letter of an entry's name says what it is. */
+#define VH_ENTRY_VARIABLE "v"
+#define VH_ENTRY_TOPIC "t"
+#define VH_ENTRY_PROGRESS "p"
+
 typedef Vh__Wire__Op vh_wire_op;
 typedef Vh__Wire__Request vh_request;
 typedef Vh__Wire__Reply vh_reply;

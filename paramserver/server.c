@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/options.h"
 #include "common/transport/transport.h"
+#include "paramserver/check/findings.h"
 #include "paramserver/engine/engine.h"
 #include "paramserver/report/exporter.h"
 #include "paramserver/storage/committer.h"
@@ -23,6 +24,7 @@ struct vh_server {
     vh_reporter reporter;
     vh_exporter *exporter; /* NULL unless it serves metrics. */
     bool disk_fails;
+    GArray *taken_back;
     atomic_bool asked_to_stop;
 };
 
@@ -47,13 +49,19 @@ static void wake(void *server)
     vh_listener_wake(((vh_server *)server)->listener);
 }
 
-static vh_status load_shard(vh_server *server, const char *dir)
+static size_t disk_room(void *server)
+{
+    return vh_db_room(((vh_server *)server)->db);
+}
+
+static vh_status load_shard(vh_server *server)
 {
     size_t memory_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     server->engine =
-        vh_engine_new(&(vh_engine_config){send_message, server, memory_bytes, .report = report});
+        vh_engine_new(&(vh_engine_config){send_message, server, memory_bytes, .report = report,
+                                          .room = disk_room, .taken_back = server->taken_back});
     server->reporter.engine = server->engine;
-    VH_TRY(vh_db_open(dir, &server->db));
+    VH_TRY(vh_db_open(server->reporter.dir, &server->db));
     VH_TRY(vh_db_load(server->db, vh_engine_load, server->engine));
     if (vh_engine_is_fresh(server->engine) && vh_directory_is_marked(server->directory))
         return vh_fail(VH_CORRUPT, "the data file has been emptied");
@@ -74,6 +82,28 @@ static vh_status serve_metrics(vh_server *server, const char *address)
     return VH_OK;
 }
 
+static vh_status open_shard(vh_server *server)
+{
+    vh_status status = load_shard(server);
+    if (status == VH_CORRUPT)
+        vh_damage_explain(server->reporter.dir);
+    if (status == VH_OK)
+        server->committer = vh_committer_new(server->db, wake, server);
+    return vh_context(status, "the shard in '%s'", server->reporter.dir);
+}
+
+/* Goes back to what the disk has, as after a crash. Clients replay the rest, which is refused. */
+static vh_status reopen_shard(vh_server *server)
+{
+    LOG(server, VH_LOG_WARNING, "going back to the last commit");
+    g_autoptr(GArray) earlier = server->taken_back;
+    server->taken_back = vh_engine_unconfirmed(server->engine);
+    g_clear_pointer(&server->committer, vh_committer_free);
+    g_clear_pointer(&server->db, vh_db_free);
+    g_clear_pointer(&server->engine, vh_engine_free);
+    return open_shard(server);
+}
+
 static vh_status server_init(vh_server *server, const char *dir, const vh_server_options *given)
 {
     vh_server_options options;
@@ -86,9 +116,8 @@ static vh_status server_init(vh_server *server, const char *dir, const vh_server
     VH_TRY(vh_directory_open(dir, &server->directory));
     double start = vh_now();
     LOG(server, VH_LOG_INFO, "loading the shard");
-    VH_TRY(vh_context(load_shard(server, dir), "the shard in '%s'", dir));
+    VH_TRY(open_shard(server));
     LOG(server, VH_LOG_INFO, "loaded and checked it in %.3f s", vh_now() - start);
-    server->committer = vh_committer_new(server->db, wake, server);
     return VH_OK;
 }
 
@@ -141,12 +170,17 @@ static void take_event(vh_server *server, vh_event event)
 
 static vh_status serve(vh_server *server)
 {
-    vh_engine *engine = server->engine;
     for (vh_status status;;) {
+        vh_engine *engine = server->engine;
         if (atomic_load(&server->asked_to_stop))
             vh_engine_stop(engine);
-        if (vh_committer_take_result(server->committer, &status))
+        if (vh_committer_take_result(server->committer, &status)) {
             end_commit(server, status);
+            if (vh_db_must_reopen(server->db) && !vh_engine_has_ended(engine, &status)) {
+                VH_TRY(reopen_shard(server));
+                continue;
+            }
+        }
         const vh_commit *commit = vh_engine_tick(engine, vh_now());
         if (commit)
             vh_committer_start(server->committer, commit);
@@ -189,5 +223,6 @@ void vh_server_free(vh_server *server)
     vh_engine_free(server->engine);
     vh_ranking_free(server->reporter.ranking);
     g_free(server->reporter.dir);
+    g_clear_pointer(&server->taken_back, g_array_unref);
     g_free(server);
 }

@@ -197,7 +197,7 @@ static const struct change_kind {
     void (*replace)(vh_engine *engine, vh_txn *txn, const vh_wire_op *op);
 } kinds[] = {
     [VH_WIRE_OP(INSTALL)] = {true, check_install, .replace = install},
-    [VH_WIRE_OP(DROP)] = {true, check_live, .replace = drop},
+    [VH_WIRE_OP(DROP)] = {true, .replace = drop},
     [VH_WIRE_OP(EXPECT)] = {true, check_version},
     [VH_WIRE_OP(UPDATE)] = {true, check_update, update},
     [VH_WIRE_OP(SET_RATE)] = {true, check_rate, set_rate},

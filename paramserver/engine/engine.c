@@ -75,6 +75,7 @@ void vh_engine_free(vh_engine *engine)
     vh_commit_free(engine->writing);
     g_array_unref(engine->confirms);
     g_free(engine->root.members);
+    g_free(engine->root.witnessed);
     g_free(engine->trouble);
     g_free(engine->fatal);
     g_free(engine);
@@ -99,17 +100,22 @@ void vh_engine_start(vh_engine *engine, uint64_t random_id, double now)
     vh_engine_hurry(engine, engine->next->serial);
 }
 
+void vh_engine_commit_soon(vh_engine *engine)
+{
+    engine->commit_at = MIN(engine->commit_at, engine->now + COMMIT_DELAY);
+}
+
 uint64_t vh_engine_changed(vh_engine *engine, GHashTable *set, void *object)
 {
     g_hash_table_add(set, object);
-    engine->commit_at = MIN(engine->commit_at, engine->now + COMMIT_DELAY);
+    vh_engine_commit_soon(engine);
     return engine->next->serial;
 }
 
 void vh_engine_erase(vh_engine *engine, vh_record_key key)
 {
     vh_commit_delete(engine->next, key);
-    engine->commit_at = MIN(engine->commit_at, engine->now + COMMIT_DELAY);
+    vh_engine_commit_soon(engine);
 }
 
 void vh_engine_hurry(vh_engine *engine, uint64_t serial)
@@ -199,6 +205,7 @@ void vh_engine_committed(vh_engine *engine, vh_status status, double now)
         return;
     }
     engine->durable_serial = engine->writing->serial;
+    engine->durable_position = engine->root.position;
     for (guint i = 0; i < engine->confirms->len; i++) {
         const vh_confirmation *confirmed = &g_array_index(engine->confirms, vh_confirmation, i);
         vh_lease *lease = vh_lease_find(engine, confirmed->lease);

@@ -19,6 +19,12 @@ typedef struct vh_engine_config {
 
     /** The answer to a STATUS, to be g_free()d. It may read the engine's state. May be NULL. */
     char *(*report)(void *context);
+
+    /** The bytes that the disk can still store. NULL stands for no limit. */
+    size_t (*room)(void *context);
+
+    /** Writes to refuse when they come again, from vh_engine_unconfirmed(). Borrowed, or NULL. */
+    GArray *taken_back;
 } vh_engine_config;
 
 vh_engine *vh_engine_new(const vh_engine_config *config);
@@ -51,6 +57,9 @@ double vh_engine_next_due(const vh_engine *engine);
 /** On a failure, vh_last_error() must hold its cause. The engine asks for the commit again later.
  */
 void vh_engine_committed(vh_engine *engine, vh_status status, double now);
+
+/** The writes that are applied and not stored, for the `taken_back` of a successor. */
+GArray *vh_engine_unconfirmed(const vh_engine *engine);
 
 /** Takes no more writes, and stores what is pending. A client's STOP does the same. */
 void vh_engine_stop(vh_engine *engine);

@@ -53,8 +53,12 @@ vh_job *vh_job_new(vh_engine *engine, vh_message message)
 {
     vh_arena *arena = vh_arena_new();
     vh_job *job = vh_arena_alloc(arena, sizeof *job);
-    *job = (vh_job){engine, .arena = arena, .message = message, .input = {&job->message},
-                    .reply = VH_WIRE_NEW(arena, reply), .arrived = engine->now};
+    *job = (vh_job){engine,
+                    .arena = arena,
+                    .message = message,
+                    .input = {&job->message},
+                    .reply = VH_WIRE_NEW(arena, reply),
+                    .arrived = engine->now};
     if (vh_proto_parse(arena, &vh__wire__request__descriptor, message.header.data,
                        message.header.size, &job->request) != VH_OK ||
         (size_t)job->request->kind >= G_N_ELEMENTS(kinds) || !kinds[job->request->kind].handle)
@@ -115,6 +119,7 @@ void vh_peer_send(vh_engine *engine, vh_peer *peer, vh_reply *reply, const vh_me
     reply->opening = peer->opening;
     reply->sequence = peer->next_reply++;
     reply->durable = peer->lease->durable;
+    reply->position = engine->durable_position;
     reply->stored_bytes = engine->part_bytes;
     reply->trouble = engine->trouble;
     vh_message message = {.frames = frames ? frames->frames : NULL};

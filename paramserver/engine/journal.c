@@ -91,6 +91,13 @@ vh_journal *vh_journal_for(vh_part *const *parts, int count)
     return journal && !journal->spoiled ? journal : NULL;
 }
 
+int vh_journal_records(const vh_journal *journal, uint64_t *out)
+{
+    for (int i = 0; i < journal->count; i++)
+        out[i] = journal->parts[i]->record_number;
+    return journal->count;
+}
+
 void vh_journal_free(vh_journal *journal)
 {
     if (!journal)
@@ -105,11 +112,9 @@ static ProtobufCBinaryData pack_header(vh_journal *journal, const vh_row_update 
                                        vh_arena *arena)
 {
     uint64_t records[VH_MAX_UPDATED];
-    for (int i = 0; i < journal->count; i++)
-        records[i] = journal->parts[i]->record_number;
     Vh__Stored__RowUpdate header = VH__STORED__ROW_UPDATE__INIT;
     header.records = records;
-    header.n_records = journal->count;
+    header.n_records = vh_journal_records(journal, records);
     header.rule = update->op->rule;
     header.scalars = update->op->scalars;
     header.n_scalars = update->op->n_scalars;

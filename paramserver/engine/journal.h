@@ -28,6 +28,9 @@ VH_NODISCARD vh_status vh_journal_add(vh_journal *journal, const vh_row_update *
 /** Adds the changes of all its parts to `commit`, once.  */
 VH_NODISCARD vh_status vh_journal_commit(vh_journal *journal, vh_commit *commit);
 
+/** Fills `out` with its parts' record numbers, and gives how many they are. */
+int vh_journal_records(const vh_journal *journal, uint64_t *out);
+
 /** Frees the journal, and makes the next commit store its parts without it. Accepts NULL. */
 void vh_journal_end(vh_engine *engine, vh_journal *journal);
 

@@ -4,6 +4,7 @@
 
 #include "paramserver/engine/job.h"
 #include "paramserver/engine/lease.h"
+#include "paramserver/engine/witness.h"
 
 /* For a connection that has no peer. */
 static void send_reply(vh_job *job, uint64_t peer_id)
@@ -92,6 +93,7 @@ bool vh_job_admit(vh_job *job, uint64_t peer_id)
     peer->next_request++;
     peer->received = request->number;
     vh_lease_acknowledge(peer->lease, MIN(request->acknowledged, peer->lease->durable));
+    vh_witness_note(job->engine, request);
     job->peer = peer;
     return true;
 }
@@ -119,5 +121,7 @@ vh_status vh_handle_join(vh_job *job)
     vh_job_answer_after(job, engine->root_serial);
     job->reply->n_members = engine->root.n_members;
     job->reply->members = engine->root.members;
+    job->reply->n_positions = engine->root.n_witnessed;
+    job->reply->positions = engine->root.witnessed;
     return VH_OK;
 }

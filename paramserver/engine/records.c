@@ -4,6 +4,7 @@
 #include "paramserver/engine/journal.h"
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/txn.h"
+#include "varhold/rule.h"
 
 static vh_status put_part(vh_engine *engine, vh_arena *arena, void *object)
 {
@@ -23,12 +24,19 @@ static vh_status put_part(vh_engine *engine, vh_arena *arena, void *object)
         head.staged_in->lease = part->staged_in->record->lease;
         head.staged_in->serial = part->staged_in->record->serial;
     }
+    uint64_t needs[VH_MAX_UPDATED] = {part->record_number};
+    head.needs = needs;
+    if (part->journal) {
+        VH_TRY(vh_journal_commit(part->journal, engine->next));
+        head.n_needs = vh_journal_records(part->journal, needs);
+    } else {
+        vh_ledger_plan(part->ledger, engine->next->serial);
+        VH_TRY(vh_ledger_commit(part->ledger, value, true, engine->next));
+        head.n_needs = vh_ledger_has_patches(part->ledger);
+    }
     vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_PART, part->record_number, VH_PART_HEAD),
                   &head);
-    if (part->journal)
-        return vh_journal_commit(part->journal, engine->next);
-    vh_ledger_plan(part->ledger, engine->next->serial);
-    return vh_ledger_commit(part->ledger, value, true, engine->next);
+    return VH_OK;
 }
 
 static vh_status put_entry(vh_engine *engine, vh_arena *arena, void *object)
@@ -85,6 +93,7 @@ vh_status vh_records_collect(vh_engine *engine)
     VH_TRY(put_each(engine, engine->changed_leases, put_lease));
     VH_TRY(put_each(engine, engine->changed_txns, put_txn));
     engine->root.serial = engine->next->serial;
+    engine->root.position += engine->confirms->len > 0;
     vh_commit_put(engine->next, (vh_record_key){VH_TABLE_ROOT}, &engine->root);
     return VH_OK;
 }
@@ -96,6 +105,7 @@ static vh_status load_root(vh_engine *engine, const vh_record_key *key, const vo
     engine->root = *root;
     engine->root.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&vh__stored__root__descriptor);
     engine->root.members = g_memdup2(root->members, root->n_members * sizeof *root->members);
+    engine->root.witnessed = g_memdup2(root->witnessed, root->n_witnessed * sizeof(uint64_t));
     engine->durable_serial = root->serial;
     engine->next->serial = root->serial + 1;
     return VH_OK;
@@ -171,9 +181,7 @@ static vh_status load_contents(vh_engine *engine, const vh_record_key *key, cons
     uint64_t serial = key->fields[is_chunk ? 3 : VH_SEGMENT_SERIAL];
     vh_part *part =
         g_hash_table_lookup(engine->loaded_parts, &key->fields[is_chunk ? 0 : VH_SEGMENT_OWNER]);
-    if (!data && part)
-        return vh_fail(VH_CORRUPT, "the variable '%s' is damaged: a checksum differs", part->name);
-    if (data && serial > engine->root.serial) {
+    if (serial > engine->root.serial) {
         vh_commit_delete(engine->next, *key); /* From a commit that never ended. */
         return VH_OK;
     }
@@ -197,8 +205,8 @@ vh_status vh_engine_load(void *engine, const vh_record_key *key, const char *dat
     if ((key->table == VH_TABLE_PART || key->table == VH_TABLE_SEGMENT) &&
         key->length == VH_KEY_FIELDS)
         return load_contents(engine, key, data, size);
-    if (!data || key->table >= G_N_ELEMENTS(tables) || !tables[key->table].load)
-        return vh_fail(VH_CORRUPT, "the data file is damaged: a record's checksum differs");
+    if (key->table >= G_N_ELEMENTS(tables) || !tables[key->table].load)
+        return vh_fail(VH_CORRUPT, "the data file is damaged: a record is of no known kind");
     g_autoptr(vh_arena) arena = vh_arena_new();
     void *message;
     VH_TRY(vh_proto_parse(arena, tables[key->table].type, data, size, &message));

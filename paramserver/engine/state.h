@@ -104,6 +104,16 @@ typedef struct vh_pace {
     size_t rewritten_bytes;          /**< Whole chunks. */
 } vh_pace;
 
+/** The disk's room when a commit last ended, and what the two commits since were promised of it. */
+typedef struct vh_room {
+    double bytes;
+    uint64_t measured_after;
+    struct {
+        uint64_t serial;
+        double bytes;
+    } promised[2];
+} vh_room;
+
 struct vh_engine {
     vh_engine_config config;
     double now, started;
@@ -133,7 +143,8 @@ struct vh_engine {
     /* The commit under way, or failed, and the write numbers that it confirms. */
     vh_commit *writing;
     GArray *confirms;
-    uint64_t durable_serial;
+    uint64_t durable_serial, durable_position;
+    vh_room room;
     char *trouble; /**< Why it failed. */
     double rewrite_at;
 
@@ -150,6 +161,9 @@ struct vh_engine {
 /** Notes that the next commit must hold `object`, of one of the `changed_` sets; gives its serial.
  */
 uint64_t vh_engine_changed(vh_engine *engine, GHashTable *set, void *object);
+
+/** Starts the next commit within a second. */
+void vh_engine_commit_soon(vh_engine *engine);
 
 /** Adds the deletion of `key` to the next commit. */
 void vh_engine_erase(vh_engine *engine, vh_record_key key);

@@ -4,6 +4,7 @@
 #include "paramserver/engine/cut.h"
 #include "paramserver/engine/job.h"
 #include "paramserver/engine/lease.h"
+#include "paramserver/engine/room.h"
 #include "paramserver/engine/stage.h"
 #include "paramserver/engine/txn.h"
 
@@ -65,11 +66,11 @@ static void refuse(vh_job *job, vh_status status, vh_outcome *outcome)
         vh_txn_end(job->engine, txn);
 }
 
-static void apply(vh_job *job)
+static void apply(vh_job *job, vh_status admitted)
 {
     vh_outcome outcome = VH__WIRE__OUTCOME__INIT;
     outcome.number = job->request->number;
-    vh_status status = execute(job, &outcome);
+    vh_status status = admitted == VH_OK ? execute(job, &outcome) : admitted;
     if (status != VH_OK)
         refuse(job, status, &outcome);
     if (status != VH_OK || outcome.n_results > 0)
@@ -87,8 +88,12 @@ vh_status vh_handle_write(vh_job *job)
     if (job->waits || vh_job_meets_lock(job, request->changes, request->n_changes))
         return VH_OK;
 
+    vh_status admitted = vh_room_admit(job);
+    if (job->waits)
+        return VH_OK;
+
     if (request->finish != VH_FINISH(END))
-        apply(job);
+        apply(job, admitted);
     else if (find_txn(job))
         vh_txn_end(engine, find_txn(job));
     lease->applied = request->number;

@@ -9,7 +9,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "common/crc.h"
+#include "paramserver/storage/codec.h"
+#include "paramserver/storage/reserve.h"
 
 /* LMDB keeps what a transaction writes on the heap until it ends. */
 #define TRANSACTION_BYTES ((size_t)64 << 20)
@@ -20,13 +21,14 @@
 /* The file's growth leaves the page cache in steps of this size. */
 #define CACHED_GROWTH ((size_t)16 << 20)
 
-typedef uint32_t checksum;
-
 struct vh_db {
     MDB_env *env;
     MDB_dbi dbi;
     int fd;
     size_t file_bytes, uncached_bytes;
+    char *dir;
+    vh_reserve *reserve;
+    bool must_reopen;
 
     /* The sum of all records' checksums, stored with them: a lost or stale record changes it. */
     uint64_t digest;
@@ -40,61 +42,24 @@ typedef struct {
     size_t changes, bytes;
 } writer;
 
-typedef struct {
-    uint8_t bytes[1 + 8 * VH_KEY_FIELDS];
-} key_bytes;
-
 static vh_status check(int code, const char *doing)
 {
     if (code == MDB_SUCCESS)
         return VH_OK;
-    bool damaged = code < 0 && code != MDB_MAP_FULL && code != MDB_TXN_FULL;
-    return vh_fail(damaged ? VH_CORRUPT : VH_IO, "cannot %s the data file: %s%s", doing,
-                   mdb_strerror(code), code == EIO ? " (is the disk full?)" : "");
-}
-
-static MDB_val encode_key(const vh_record_key *key, key_bytes *space)
-{
-    space->bytes[0] = key->table;
-    for (int i = 0; i < key->length; i++)
-        memcpy(space->bytes + 1 + 8 * i, &(uint64_t){GUINT64_TO_BE(key->fields[i])}, 8);
-    return (MDB_val){1 + 8 * key->length, space->bytes};
-}
-
-static bool decode_key(const MDB_val *stored, vh_record_key *key)
-{
-    const uint8_t *bytes = stored->mv_data;
-    if (stored->mv_size % 8 != 1 || stored->mv_size > sizeof(key_bytes))
-        return false;
-    *key = (vh_record_key){bytes[0], (int)(stored->mv_size / 8)};
-    for (int i = 0; i < key->length; i++) {
-        memcpy(&key->fields[i], bytes + 1 + 8 * i, 8);
-        key->fields[i] = GUINT64_FROM_BE(key->fields[i]);
-    }
-    return true;
-}
-
-static checksum checksum_of(const MDB_val *key, const void *data, size_t size)
-{
-    return vh_crc32c(vh_crc32c(0, key->mv_data, key->mv_size), data, size);
-}
-
-static checksum stored_checksum(const MDB_val *value)
-{
-    checksum sum = 0;
-    memcpy(&sum, value->mv_data, MIN(sizeof sum, value->mv_size));
-    return sum;
+    bool damaged = code < 0 && code != MDB_MAP_FULL && code != MDB_TXN_FULL && code != MDB_PANIC;
+    return vh_fail(damaged ? VH_CORRUPT : VH_IO, "cannot %s the data file: %s", doing,
+                   mdb_strerror(code));
 }
 
 static int put(writer *w, const vh_record_key *key, const void *data, size_t size)
 {
-    key_bytes space;
-    MDB_val stored_key = encode_key(key, &space), found = stored_key, value;
-    checksum sum = checksum_of(&stored_key, data, size);
+    vh_key_bytes space;
+    MDB_val stored_key = vh_encode_key(key, &space), found = stored_key, value;
+    vh_checksum sum = vh_checksum_of(&stored_key, data, size);
     int code = mdb_cursor_get(w->cursor, &found, &value, MDB_SET);
     if (code != MDB_SUCCESS && code != MDB_NOTFOUND)
         return code;
-    w->digest += (uint64_t)sum - (code == MDB_SUCCESS ? stored_checksum(&value) : 0);
+    w->digest += (uint64_t)sum - (code == MDB_SUCCESS ? vh_stored_checksum(&value) : 0);
     w->changes++;
     w->bytes += size < 16384 ? 3 * size + 256 : size + 8192; /* With room for part-filled pages. */
     value.mv_size = sizeof sum + size;
@@ -109,15 +74,15 @@ static int put(writer *w, const vh_record_key *key, const void *data, size_t siz
 static int delete_range(writer *w, const vh_key_range *range)
 {
     for (;;) {
-        key_bytes space;
-        MDB_val stored_key = encode_key(&range->first, &space), value;
+        vh_key_bytes space;
+        MDB_val stored_key = vh_encode_key(&range->first, &space), value;
         vh_record_key key;
         int code = mdb_cursor_get(w->cursor, &stored_key, &value, MDB_SET_RANGE);
         if (code != MDB_SUCCESS)
             return code == MDB_NOTFOUND ? MDB_SUCCESS : code;
-        if (!decode_key(&stored_key, &key) || vh_record_key_compare(&key, &range->end) >= 0)
+        if (!vh_decode_key(&stored_key, &key) || vh_record_key_compare(&key, &range->end) >= 0)
             return MDB_SUCCESS;
-        w->digest -= stored_checksum(&value);
+        w->digest -= vh_stored_checksum(&value);
         w->changes++;
         if ((code = mdb_cursor_del(w->cursor, 0)) != MDB_SUCCESS)
             return code;
@@ -235,80 +200,86 @@ static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
     return code;
 }
 
-vh_status vh_db_commit(vh_db *db, const vh_commit *commit)
+/* Tries again with more of the reserve, if the disk is full and the commit may have that. */
+static int commit_within_reserve(vh_db *db, const vh_commit *commit, guint *next_bulk)
 {
-    guint next_bulk = 0;
-    do
-        VH_TRY(check(commit_some(db, commit, &next_bulk), "write"));
-    while (next_bulk < commit->bulk->len);
-    return VH_OK;
+    for (guint first = *next_bulk;; *next_bulk = first) {
+        int code = commit_some(db, commit, next_bulk);
+        if (!vh_reserve_explains(db->reserve, code))
+            return code;
+        if (!vh_reserve_covers(db->reserve, commit) || !vh_reserve_spend(db->reserve))
+            return ENOSPC;
+    }
 }
 
-static vh_status load_records(vh_db *db, MDB_cursor *cursor, vh_record_reader *read, void *context)
+/* LMDB keeps the pages that its last transaction freed, so an empty one has to follow. */
+static void reclaim(vh_db *db)
 {
-    uint64_t digest = 0;
-    MDB_val stored_key, value;
+    vh_commit *nothing = vh_commit_new(0);
+    if (commit_within_reserve(db, nothing, &(guint){0}) == MDB_SUCCESS)
+        vh_reserve_reclaim(db->reserve);
+    vh_commit_free(nothing);
+}
+
+vh_status vh_db_commit(vh_db *db, const vh_commit *commit)
+{
     int code;
-    while ((code = mdb_cursor_get(cursor, &stored_key, &value, MDB_NEXT)) == MDB_SUCCESS) {
-        vh_record_key key;
-        if (!decode_key(&stored_key, &key) || value.mv_size < sizeof(checksum))
-            return vh_fail(VH_CORRUPT, "the data file is damaged, or is not varhold's");
-        const char *data = (char *)value.mv_data + sizeof(checksum);
-        size_t size = value.mv_size - sizeof(checksum);
-        bool whole = stored_checksum(&value) == checksum_of(&stored_key, data, size);
-        if (whole && key.table == VH_TABLE_DIGEST && size == sizeof db->digest) {
-            memcpy(&db->digest, data, size);
-        } else {
-            VH_TRY(read(context, &key, whole ? data : NULL, size));
-            digest += stored_checksum(&value);
+    guint next_bulk = 0;
+    do {
+        guint first = next_bulk;
+        code = commit_within_reserve(db, commit, &next_bulk);
+        if (code == ENOSPC) {
+            reclaim(db);
+            next_bulk = first;
+            code = commit_within_reserve(db, commit, &next_bulk);
         }
-    }
-    VH_TRY(check(code == MDB_NOTFOUND ? MDB_SUCCESS : code, "read"));
-    if (digest != db->digest)
-        return vh_fail(VH_CORRUPT, "the data file is damaged: records are missing or out of date");
-    return VH_OK;
+    } while (code == MDB_SUCCESS && next_bulk < commit->bulk->len);
+    db->must_reopen =
+        code == MDB_PANIC || (code == ENOSPC && !vh_reserve_covers(db->reserve, commit));
+    if (code == MDB_SUCCESS && vh_reserve_restock(db->reserve))
+        reclaim(db);
+    return check(code, "write");
+}
+
+bool vh_db_must_reopen(const vh_db *db)
+{
+    return db->must_reopen;
+}
+
+size_t vh_db_room(const vh_db *db)
+{
+    return vh_reserve_room(db->reserve);
 }
 
 vh_status vh_db_load(vh_db *db, vh_record_reader *read, void *context)
 {
+    VH_TRY(vh_scan(db->dir, &(vh_scanner){read, .context = context}, &db->digest));
     MDB_txn *txn;
-    MDB_cursor *cursor = NULL;
     VH_TRY(check(mdb_txn_begin(db->env, NULL, MDB_RDONLY, &txn), "read"));
-    vh_status status = check(mdb_dbi_open(txn, NULL, 0, &db->dbi), "read");
-    if (status == VH_OK)
-        status = check(mdb_cursor_open(txn, db->dbi, &cursor), "read");
-    if (status == VH_OK)
-        status = load_records(db, cursor, read, context);
-    mdb_cursor_close(cursor);
+    int code = mdb_dbi_open(txn, NULL, 0, &db->dbi);
     mdb_txn_abort(txn);
-    return status;
-}
-
-/* Reading past the end of a truncated file would raise SIGBUS. */
-static vh_status check_length(vh_db *db)
-{
-    struct stat file;
-    mdb_env_get_fd(db->env, &db->fd);
-    if (fcntl(db->fd, F_SETFD, FD_CLOEXEC) != 0 || fstat(db->fd, &file) != 0)
-        return check(errno, "open");
-    db->file_bytes = file.st_size;
-    size_t needed = db->uncached_bytes = used_bytes(db, &(MDB_stat){0});
-    if (db->file_bytes < needed)
-        return vh_fail(VH_CORRUPT, "the data file is truncated: it has %zu of %zu bytes",
-                       db->file_bytes, needed);
-    return VH_OK;
+    return check(code, "read");
 }
 
 static vh_status db_init(vh_db *db, const char *dir)
 {
     struct statvfs disk;
     VH_TRY(check(statvfs(dir, &disk) == 0 ? MDB_SUCCESS : errno, "open"));
+    VH_TRY(vh_scan(dir, &(vh_scanner){0}, NULL));
     VH_TRY(check(mdb_env_create(&db->env), "open"));
     /* The map costs only addresses. Twice the disk leaves room for that to grow. */
     size_t map_bytes = CLAMP(2 * disk.f_blocks * disk.f_frsize, (size_t)64 << 30, (size_t)2 << 40);
     VH_TRY(check(mdb_env_set_mapsize(db->env, map_bytes), "open"));
     VH_TRY(check(mdb_env_open(db->env, dir, MDB_NOLOCK, 0600), "open"));
-    return check_length(db);
+    struct stat file;
+    mdb_env_get_fd(db->env, &db->fd);
+    if (fcntl(db->fd, F_SETFD, FD_CLOEXEC) != 0 || fstat(db->fd, &file) != 0)
+        return check(errno, "open");
+    db->file_bytes = file.st_size;
+    db->uncached_bytes = used_bytes(db, &(MDB_stat){0});
+    db->dir = g_strdup(dir);
+    db->reserve = vh_reserve_new(dir, db->env);
+    return VH_OK;
 }
 
 vh_status vh_db_open(const char *dir, vh_db **out)
@@ -324,6 +295,8 @@ void vh_db_free(vh_db *db)
 {
     if (!db)
         return;
+    vh_reserve_free(db->reserve);
     mdb_env_close(db->env);
+    g_free(db->dir);
     g_free(db);
 }

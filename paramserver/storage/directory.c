@@ -17,7 +17,6 @@
 #define FORMAT_VERSION 1
 #define MARKER_FILE "FORMAT"
 #define MARKER_TEXT "varhold store, format "
-#define DATA_FILE "data.mdb"
 #define SHARD_PREFIX "shard-"
 
 struct vh_directory {
@@ -46,12 +45,13 @@ static vh_status survey(const char *path, contents *out)
     for (const char *name; (name = g_dir_read_name(dir));) {
         if (strcmp(name, MARKER_FILE) == 0)
             out->marker = true;
-        else if (strcmp(name, DATA_FILE) == 0)
+        else if (strcmp(name, VH_DATA_FILE) == 0)
             out->data = true;
         else if (g_str_has_prefix(name, SHARD_PREFIX))
             out->shards++;
         else
-            out->other |= name[0] != '.' && strcmp(name, "lost+found") != 0;
+            out->other |= name[0] != '.' && strcmp(name, "lost+found") != 0 &&
+                          strcmp(name, VH_RESERVE_FILE) != 0;
     }
     if (out->other && !out->marker && !out->data && !out->shards)
         return vh_fail(VH_INVALID_ARGUMENT,
@@ -84,7 +84,7 @@ static vh_status refuse_network_filesystem(const char *path)
     return VH_OK;
 }
 
-static vh_status sync_directory(const char *path)
+vh_status vh_directory_sync(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     vh_status status = fd >= 0 && fsync(fd) == 0 ? VH_OK : fail_errno("sync", path);
@@ -103,7 +103,7 @@ static vh_status make_directories(const char *path)
     VH_TRY(make_directories(parent));
     if (mkdir(absolute, 0777) != 0 && errno != EEXIST)
         return fail_errno("create", path);
-    return sync_directory(parent);
+    return vh_directory_sync(parent);
 }
 
 static vh_status check_marker(const char *path)
@@ -140,7 +140,7 @@ static vh_status directory_init(vh_directory *directory)
                        "'%s/" SHARD_PREFIX "0'",
                        path, found.shards, path);
     if (found.marker && !found.data)
-        return vh_fail(VH_CORRUPT, "the shard in '%s' has lost its " DATA_FILE, path);
+        return vh_fail(VH_CORRUPT, "the shard in '%s' has lost its " VH_DATA_FILE, path);
     directory->marked = found.marker;
     return found.marker ? check_marker(path) : VH_OK;
 }
@@ -178,13 +178,29 @@ vh_status vh_directory_mark(vh_directory *directory)
         return VH_OK;
     g_autofree char *file = g_build_filename(directory->path, MARKER_FILE, NULL);
     g_autoptr(GError) error = NULL;
-    VH_TRY(sync_directory(directory->path));
+    VH_TRY(vh_directory_sync(directory->path));
     if (!g_file_set_contents_full(file, MARKER_TEXT G_STRINGIFY(FORMAT_VERSION) "\n", -1,
                                   G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
                                   0666, &error))
         return vh_fail(VH_IO, "%s", error->message);
     directory->marked = true;
-    return sync_directory(directory->path);
+    return vh_directory_sync(directory->path);
+}
+
+char *vh_directory_of_shard(const char *dir, int shard)
+{
+    return g_strdup_printf("%s/" SHARD_PREFIX "%d", dir, shard);
+}
+
+vh_status vh_directory_count_shards(const char *dir, int *out)
+{
+    contents found;
+    VH_TRY(survey(dir, &found));
+    bool is_shard = found.marker || found.data;
+    *out = is_shard ? 0 : found.shards;
+    if (!is_shard && !found.shards)
+        return vh_fail(VH_NOT_FOUND, "there is no store in '%s'", dir);
+    return VH_OK;
 }
 
 static vh_status refuse_count(const char *dir, int existing, int count)
@@ -198,7 +214,7 @@ static vh_status refuse_count(const char *dir, int existing, int count)
 static char *shard_path(const char *dir, const contents *found, int index, int count)
 {
     bool nested = !found->marker && !found->data && (found->shards > 0 || count > 1);
-    return nested ? g_strdup_printf("%s/" SHARD_PREFIX "%d", dir, index) : g_strdup(dir);
+    return nested ? vh_directory_of_shard(dir, index) : g_strdup(dir);
 }
 
 vh_status vh_store_shard(const char *dir, int index, int count, char **out)

@@ -4,6 +4,9 @@
 #include "varhold/status.h"
 #include <stdbool.h>
 
+#define VH_DATA_FILE "data.mdb"
+#define VH_RESERVE_FILE "reserve"
+
 typedef struct vh_directory vh_directory;
 
 /** Creates it if need be, and locks it. Refuses one that holds other things, or a newer format. */
@@ -15,3 +18,12 @@ bool vh_directory_is_marked(const vh_directory *directory);
 
 /** Call once the first commit is stored. */
 VH_NODISCARD vh_status vh_directory_mark(vh_directory *directory);
+
+/** The number of shards' directories in a store's; 0 if `dir` is itself a shard's. */
+VH_NODISCARD vh_status vh_directory_count_shards(const char *dir, int *out);
+
+/** The caller g_free()s it. */
+char *vh_directory_of_shard(const char *dir, int shard);
+
+/** Makes the names in any directory survive a power loss. */
+VH_NODISCARD vh_status vh_directory_sync(const char *path);

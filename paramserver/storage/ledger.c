@@ -213,6 +213,11 @@ vh_status vh_ledger_commit(vh_ledger *ledger, vh_value *value, bool patches, vh_
     return VH_OK;
 }
 
+bool vh_ledger_has_patches(const vh_ledger *ledger)
+{
+    return ledger->patches && !vh_trail_is_empty(ledger->patches);
+}
+
 void vh_ledger_erase(vh_ledger *ledger, vh_commit *commit)
 {
     if (ledger->patches)

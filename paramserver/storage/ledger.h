@@ -47,6 +47,8 @@ void vh_ledger_plan(vh_ledger *ledger, uint64_t serial);
 VH_NODISCARD vh_status vh_ledger_commit(vh_ledger *ledger, vh_value *value, bool patches,
                                         vh_commit *commit);
 
+bool vh_ledger_has_patches(const vh_ledger *ledger);
+
 /** Deletes its patches. The chunks go with the part's key. */
 void vh_ledger_erase(vh_ledger *ledger, vh_commit *commit);
 

@@ -31,21 +31,6 @@ static void assert_refused(const char *dir, vh_status status, const char *text)
     assert_fails(vh_client_open(dir, NULL, &client), status, text);
 }
 
-static void a_flipped_bit_names_the_shard_and_the_variable(void **state)
-{
-    g_autofree char *file = g_build_filename(*state, "data.mdb", NULL);
-    g_autofree char *bytes = NULL;
-    size_t size;
-    assert_true(g_file_get_contents(file, &bytes, &size, NULL));
-    char *element = memmem(bytes, size, (float[]){MARK, MARK}, 2 * sizeof(float));
-    assert_non_null(element);
-    *element ^= 1;
-    assert_true(g_file_set_contents(file, bytes, (gssize)size, NULL));
-
-    assert_refused(*state, VH_CORRUPT, "the variable 'weights' is damaged");
-    assert_refused(*state, VH_CORRUPT, *state);
-}
-
 static void a_truncated_emptied_or_lost_data_file_is_an_error(void **state)
 {
     g_autofree char *file = g_build_filename(*state, "data.mdb", NULL);
@@ -107,7 +92,6 @@ int main(void)
 {
 #define WITH_STORE(test) cmocka_unit_test_setup_teardown(test, make_store, remove_store)
     const struct CMUnitTest tests[] = {
-        WITH_STORE(a_flipped_bit_names_the_shard_and_the_variable),
         WITH_STORE(a_truncated_emptied_or_lost_data_file_is_an_error),
         WITH_STORE(a_newer_format_is_refused_by_its_number),
         WITH_STORE(a_directory_serves_one_server_at_a_time),

@@ -495,9 +495,3 @@ void sim_lose_next_reply(vh_sim *sim)
 {
     sim->lose_next_reply = true;
 }
-
-uint32_t seed_count(uint32_t usual)
-{
-    const char *text = g_getenv("VARHOLD_TEST_SEEDS");
-    return text ? (uint32_t)g_ascii_strtoull(text, NULL, 10) : usual;
-}

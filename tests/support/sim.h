@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "tests/support/seeds.h"
 #include "tests/support/testing.h"
 #include "worker/client/variable/transaction.h"
 
@@ -57,6 +58,3 @@ void sim_run(vh_sim *sim, const sim_actor *actors, int count);
 
 /** Lets time pass, and any other actors run. */
 void sim_sleep(vh_sim *sim, double seconds);
-
-/** How many seeds a property test runs: `usual`, unless VARHOLD_TEST_SEEDS asks for more. */
-uint32_t seed_count(uint32_t usual);

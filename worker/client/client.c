@@ -135,13 +135,24 @@ static bool are_all_done(const void *queries)
     return true;
 }
 
-/* A lease that is not ended stays on its server for a week. */
+static bool has_written(const vh_client *client)
+{
+    for (int i = 0; i < client->shard_count; i++) {
+        if (client->channels[i].numbered > 0)
+            return true;
+    }
+    return false;
+}
+
+/* A lease that is not ended stays on its server for a week. Each also hears how far the rest are.
+ */
 static void end_leases(vh_client *client)
 {
     g_autoptr(GPtrArray) farewells = vh_queries_new();
-    for (int i = 0; client->verdicts.length == 0 && i < client->shard_count; i++) {
+    bool says_farewell = client->verdicts.length == 0 && has_written(client);
+    for (int i = 0; says_farewell && i < client->shard_count; i++) {
         vh_channel *channel = &client->channels[i];
-        if (channel->open && channel->numbered > 0 && channel->writes.length == 0) {
+        if (channel->open && channel->writes.length == 0) {
             g_ptr_array_add(farewells, vh_query_new(channel, VH_REQUEST(CLOSE)));
             vh_query_send(farewells->pdata[farewells->len - 1]);
         }

@@ -3,6 +3,7 @@
 #include "worker/client/link/query.h"
 #include "worker/client/link/verdict.h"
 #include "worker/client/link/window.h"
+#include "worker/client/link/witness.h"
 
 void vh_channel_init(vh_channel *channel, vh_client *client, size_t peer, const char *name)
 {
@@ -35,7 +36,10 @@ void vh_channel_transmit(vh_channel *channel, vh_request *request, const vh_mess
     request->number = channel->sent;
     request->acknowledged = channel->confirmed;
     vh_message message = {.frames = frames ? frames->frames : NULL};
+    request->positions = vh_witness_positions(channel, request);
+    request->n_positions = request->positions ? channel->client->shard_count : 0;
     vh_message_set_header(&message, request);
+    g_clear_pointer(&request->positions, g_free);
     network->send(network->context, channel->peer, &message);
     vh_span_clear(&message.header);
 }
@@ -97,6 +101,9 @@ static vh_status check_opened(const vh_channel *channel, const vh_reply *reply)
                        channel->name);
     if (reply->status != VH_OK)
         return vh_fail(reply->status, "%s: %s", channel->name, reply->message);
+    if (reply->position < channel->position)
+        return vh_fail(VH_CORRUPT, "the shard at %s was rolled back: it lacks commits that it had",
+                       channel->name);
     return VH_OK;
 }
 
@@ -146,6 +153,7 @@ static bool follows_on(vh_channel *channel, const vh_reply *reply)
 
 static void note_health(vh_channel *channel, const vh_reply *reply)
 {
+    channel->position = MAX(channel->position, reply->position);
     channel->stored_bytes = reply->stored_bytes;
     g_clear_pointer(&channel->trouble, g_free);
     if (*reply->trouble)

@@ -2,6 +2,7 @@
 
 #include "worker/client/link/query.h"
 #include "worker/client/link/wait.h"
+#include "worker/client/link/witness.h"
 
 /* Asks every server for its cluster, after offering it `members`, which may be none. */
 static vh_status ask_all(vh_client *client, const GArray *members, GPtrArray *answers)
@@ -94,8 +95,12 @@ vh_status vh_client_join(vh_client *client)
     if (members->len == 0)
         VH_TRY(found_cluster(client, members));
     VH_TRY(assign_shards(client, members, answers));
-    if (!any_fresh)
+    for (guint i = 0; i < answers->len; i++)
+        vh_witness_hear(client, ((vh_query *)answers->pdata[i])->reply);
+    /* A shard that seems behind may just have answered first. */
+    if (!any_fresh && vh_witness_check(client) == VH_OK)
         return VH_OK;
     VH_TRY(ask_all(client, members, answers));
-    return assign_shards(client, members, answers);
+    VH_TRY(assign_shards(client, members, answers));
+    return vh_witness_check(client);
 }

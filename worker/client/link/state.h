@@ -33,12 +33,13 @@ typedef struct vh_channel {
     bool connected, open;
     uint64_t last_id, opening, next_reply;
     uint64_t epoch, store;
+    uint64_t position, witnessed; /**< The shard's, by its own word and by the others'. */
 
     uint64_t numbered, sent, confirmed; /**< Write numbers. */
     GQueue writes;                      /**< Those after `confirmed`. */
     GQueue queries;                     /**< Those not yet answered. */
 
-    double last_heard, last_ping, busy_since;
+    double last_heard, last_ping, last_told, busy_since;
     uint64_t stored_bytes;
     char *trouble;      /**< Why the server cannot commit. */
     vh_failure failure; /**< Why this connection is of no use. */

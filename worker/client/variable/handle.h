@@ -5,11 +5,6 @@
 #include "varhold/variable.h"
 #include "worker/client/link/state.h"
 
-/* The first letter of an entry's name says what it is. */
-#define VH_ENTRY_VARIABLE "v"
-#define VH_ENTRY_TOPIC "t"
-#define VH_ENTRY_PROGRESS "p"
-
 /** Part ids of one slice: the value, then its slots. */
 #define VH_PLANES (1 + VH_MAX_SLOTS)
 

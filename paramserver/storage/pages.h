@@ -1,0 +1,26 @@
+/*
+ * Reads an LMDB file without trusting it.
+ *
+ * LMDB follows whatever its pages say, so damage there ends in a signal, or in old records that
+ * look whole. This reader checks every number before it uses it, and goes on past damage. LMDB gets
+ * only files in which it found none.
+ */
+#pragma once
+
+#include <lmdb.h>
+#include <stdbool.h>
+
+#include "varhold/status.h"
+
+/** A failure of either function ends the walk. Arguments are borrowed, and unaligned. */
+typedef struct vh_page_visitor {
+    /** Takes the records in key order. `value` is NULL if it cannot be read. */
+    vh_status (*record)(void *context, const MDB_val *key, const MDB_val *value);
+
+    /** With `hides`, records may be missing between the last one given and the next. */
+    vh_status (*fault)(void *context, const char *what, bool hides);
+    void *context;
+} vh_page_visitor;
+
+/** A missing or empty file has no records. With no `record` function, it checks only the header. */
+VH_NODISCARD vh_status vh_pages_walk(const char *path, const vh_page_visitor *visitor);
