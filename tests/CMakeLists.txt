@@ -34,3 +34,5 @@ add_test(NAME example_plugin_builds_outside_the_tree
                  --build-generator ${CMAKE_GENERATOR}
                  --build-options -DVARHOLD_DIR=${PROJECT_SOURCE_DIR}
                                  -DCMAKE_LIBRARY_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+add_subdirectory(fuzz)

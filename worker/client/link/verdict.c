@@ -50,7 +50,7 @@ void vh_verdict_follow(vh_channel *home, uint64_t transaction, vh_receipt *decis
 void vh_verdict_fetch(vh_channel *participant, const vh_txn_id *id, uint32_t home)
 {
     vh_client *client = participant->client;
-    if (home >= (uint32_t)client->shard_count)
+    if (home >= (uint32_t)client->shard_count || !client->shards[home])
         return;
     for (GList *item = client->verdicts.head; item; item = item->next) {
         const verdict *known = item->data;
