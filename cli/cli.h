@@ -54,7 +54,7 @@ typedef struct cli_command {
     const char *details;              /**< For --help, after the options. May be NULL. */
     const char *example;              /**< Whole command lines. */
     unsigned shared;                  /**< enum cli_shared. */
-    const cli_option *options[3];     /**< Tables, each ended by {0}. */
+    const cli_option *options[5];     /**< Tables, each ended by {0}. */
 } cli_command;
 
 /** The shared options' values. Zeros if they were not given. */

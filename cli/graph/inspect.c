@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/graph/inspect_model.h"
+#include "cli/graph/pictures.h"
 #include "varhold/file.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_checkpoint, vh_checkpoint_free)
@@ -191,6 +192,8 @@ static vh_status inspect(const cli_list *arguments)
     if (!!tensor_name + !!other_path + count_nans > 1)
         return vh_fail(VH_INVALID_ARGUMENT, "give only one of --tensor, --compare and --nans");
     const char *path = arguments->items[0];
+    if (cli_wants_drawing())
+        return cli_draw(path, plugins.items, tags);
     json_auto_t *model = NULL;
     if (cli_is_model(path) && !tensor_name && !other_path) {
         VH_TRY(cli_describe_model(path, plugins.items, tags, &model));
@@ -235,5 +238,5 @@ const cli_command cli_inspect = {
     .example = "varhold inspect saved_model/\n"
                "varhold inspect out/model --verify --nans\n"
                "varhold inspect out/model --compare model.safetensors",
-    .options = {options},
+    .options = {options, cli_drawing_options},
 };

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/graph/model.h"
+#include "cli/graph/pictures.h"
 
 /* After a signal, how long confirming the last steps may take, and saving them. */
 #define SECONDS_TO_CONFIRM 3
@@ -66,7 +66,7 @@ static vh_status train(vh_client *client, const char *model, vh_loop_state *stat
     options.checkpoint_steps = checkpoint_steps;
     options.checkpoint_keep = checkpoint_keep;
     cli_set_grace(options.checkpoint ? SECONDS_TO_SAVE : SECONDS_TO_CONFIRM);
-    return vh_session_train(session, &options, state);
+    return cli_train_with_pictures(session, &options, state);
 }
 
 static vh_status run(const cli_list *arguments)
@@ -90,5 +90,5 @@ const cli_command cli_train = {
     .example = "varhold train model.meta --data store --feed images=x.npy --feed labels=y.npy \\\n"
                "    --batch 128 --steps 1500 --target train --fetch loss",
     .shared = CLI_STORE,
-    .options = {own_options, cli_step_options, cli_model_options},
+    .options = {own_options, cli_step_options, cli_model_options, cli_picture_options},
 };

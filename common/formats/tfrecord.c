@@ -1,4 +1,6 @@
 /* TFRecord: each record is a 64-bit size and then the bytes, each followed by its checksum. */
+#include "common/formats/tfrecord.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -48,4 +50,16 @@ vh_status vh_tfrecord_read(const vh_span *bytes, const vh_wish *wish, vh_array *
     }
     *out = (vh_array){VH_STRING, {1, {count}}, vh_span_share(bytes, 0, bytes->size)};
     return vh_spool_finish(&extents, &out->extents);
+}
+
+static bool write_checked(FILE *file, const void *data, size_t size)
+{
+    uint32_t checksum = vh_crc_mask(vh_crc32c(0, data, size));
+    return fwrite(data, 1, size, file) == size && fwrite(&checksum, sizeof checksum, 1, file) == 1;
+}
+
+bool vh_tfrecord_write(FILE *file, const void *data, size_t size)
+{
+    return write_checked(file, &(uint64_t){size}, sizeof(uint64_t)) &&
+           write_checked(file, data, size);
 }

@@ -67,7 +67,11 @@ static vh_status compute(const executor *e, vh_task *task)
         seed = vh_mix(vh_mix(task->seed, e->step->number), task->firings);
     }
     double start = e->is_timed ? vh_now() : 0;
+    vh_timeline *timeline = e->traffic.timeline;
+    int64_t began = vh_timeline_now(timeline);
     VH_TRY(vh_kernel_run(task->kernel, seed, task->values, task->outputs));
+    if (timeline)
+        vh_timeline_add(timeline, began, &(vh_activity){"op", task->op->name, task->node->name});
     if (e->is_timed)
         task->seconds = vh_now() - start;
     return VH_OK;
@@ -370,6 +374,8 @@ vh_status vh_plan_run(vh_plan *plan, const vh_step *step, const vh_tensor *const
     executor e = {plan, step, .loop = plan->top, .fetched = values,
                   .is_timed = plan->runs++ % RUNS_BETWEEN_TIMINGS == 1};
     vh_traffic_init(&e.traffic, &plan->runtime->cells, step);
+    vh_timeline *timeline = e.traffic.timeline = plan->runtime->timeline;
+    int64_t began = vh_timeline_now(timeline);
     for (size_t i = 0; i < plan->feed_count; i++)
         emit(&e, plan->feeds[i], (vh_tensor *const *)&feeds[i]);
     VH_EACH_TASK (task, plan->sources)
@@ -378,6 +384,11 @@ vh_status vh_plan_run(vh_plan *plan, const vh_step *step, const vh_tensor *const
     if (status != VH_OK)
         abandon(&e);
     vh_traffic_clear(&e.traffic);
+    if (timeline)
+        vh_timeline_add(
+            timeline, began,
+            &(vh_activity){"step", "step",
+                           .step = step->progress ? step->progress->step : step->number});
     /* Someone may have replaced or moved a variable. */
     if (status == VH_NOT_FOUND)
         vh_cells_forget(&plan->runtime->cells);

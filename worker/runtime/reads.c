@@ -86,6 +86,14 @@ static vh_status list_wanted(vh_traffic *traffic, const vh_queue *tasks, GArray 
     return status;
 }
 
+static void trace_reads(vh_timeline *timeline, int64_t began, const vh_read *reads, size_t count)
+{
+    vh_activity activity = {"transfer", "read variables", .count = count};
+    for (size_t i = 0; i < count; i++)
+        activity.bytes += vh_tensor_bytes(reads[i].value);
+    vh_timeline_add(timeline, began, &activity);
+}
+
 static vh_status fetch(vh_traffic *traffic, const wanted *list, size_t count)
 {
     g_autofree vh_read *reads = g_new0(vh_read, count);
@@ -93,7 +101,10 @@ static vh_status fetch(vh_traffic *traffic, const wanted *list, size_t count)
         reads[i].variable = list[i].cell->handle;
         reads[i].ids = list[i].gather ? list[i].gather->values[1] : NULL;
     }
+    int64_t began = vh_timeline_now(traffic->timeline);
     VH_TRY(vh_client_read(traffic->cells->client, reads, count, VH_PER_SERVER | VH_SHARE));
+    if (traffic->timeline)
+        trace_reads(traffic->timeline, began, reads, count);
     for (size_t i = 0; i < count; i++) {
         vh_cell *cell = list[i].cell;
         if (list[i].gather) {

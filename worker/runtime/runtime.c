@@ -29,6 +29,7 @@ void vh_runtime_free(vh_runtime *runtime)
 {
     if (!runtime)
         return;
+    vh_timeline_free(runtime->timeline);
     g_hash_table_unref(runtime->plans);
     g_hash_table_unref(runtime->kernels);
     vh_resources_free(runtime->resources);

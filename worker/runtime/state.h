@@ -2,6 +2,7 @@
 #pragma once
 
 #include "worker/runtime/cell.h"
+#include "worker/runtime/pictures/timeline.h"
 #include "worker/runtime/runtime.h"
 
 struct vh_runtime {
@@ -12,6 +13,7 @@ struct vh_runtime {
     vh_resources *resources;
     GHashTable *kernels; /**< By NodeDef, so that plans and parts share a stateful node's state. */
     GHashTable *plans;   /**< By request. */
+    vh_timeline *timeline; /**< NULL unless it is being traced. */
 };
 
 /** The node's op, if varhold can run it; else NULL. */

@@ -134,6 +134,7 @@ vh_status vh_traffic_queue(vh_traffic *traffic, const vh_unsent *update)
 static vh_status send(vh_traffic *traffic, const vh_progress *progress, unsigned flags)
 {
     size_t count = traffic->unsent->len;
+    int64_t began = vh_timeline_now(traffic->timeline);
     g_autofree vh_update *updates = g_new(vh_update, count);
     for (size_t i = 0; i < count; i++) {
         const vh_unsent *unsent = unsent_at(traffic, i);
@@ -150,6 +151,10 @@ static vh_status send(vh_traffic *traffic, const vh_progress *progress, unsigned
             updates[i].variables[k] = unsent->cells[k]->handle;
     }
     vh_status status = vh_client_update(traffic->cells->client, updates, count, progress, flags);
+    if (traffic->timeline)
+        vh_timeline_add(traffic->timeline, began,
+                        &(vh_activity){"transfer", "send updates", .count = count,
+                                       .bytes = traffic->unsent_bytes});
     drop_unsent(traffic);
     return status;
 }

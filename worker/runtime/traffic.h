@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "worker/runtime/pictures/timeline.h"
 #include "worker/runtime/task.h"
 
 /** An update that has not been sent. It has counts on its tensors. */
@@ -24,6 +25,7 @@ typedef struct vh_traffic {
     GArray *unsent;
     size_t unsent_bytes;
     uint64_t early_requests;
+    vh_timeline *timeline; /**< May be NULL. */
 } vh_traffic;
 
 void vh_traffic_init(vh_traffic *traffic, vh_cells *cells, const vh_step *step);
