@@ -39,6 +39,9 @@ typedef struct vh_consistency {
     double wait;        /**< Seconds before the others go on without a worker. Default 30. */
 } vh_consistency;
 
+/** Fails, naming the cause, unless a job of that many workers can have these settings. */
+VH_API VH_NODISCARD vh_status vh_consistency_check(const vh_consistency *consistency, int workers);
+
 /** Zeros mean defaults. Set `size` to `sizeof(vh_member_options)`. */
 typedef struct vh_member_options {
     size_t size;
@@ -77,6 +80,9 @@ VH_API const vh_member_options *vh_member_settings(const vh_member *member);
 
 /** The steps of its own share that were done when it joined. */
 VH_API uint64_t vh_member_first_step(const vh_member *member);
+
+/** How many of its steps are known to have been dropped from their rounds. */
+VH_API uint64_t vh_member_dropped(const vh_member *member);
 
 /**
  * Gives the next assignment, or the same again until vh_member_update() has ended it. With

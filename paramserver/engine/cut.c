@@ -61,10 +61,16 @@ static void report_lease(void *id, void *value, void *context)
     VH_WIRE_APPEND(job->arena, job->reply, frontiers, frontier);
 }
 
+static bool waits_for_workers(const vh_peer *peer)
+{
+    return peer->jobs.head && ((const vh_job *)peer->jobs.head->data)->parked;
+}
+
 vh_status vh_handle_hold(vh_job *job)
 {
     vh_engine *engine = job->engine;
-    job->waits = engine->hold.peer != NULL;
+    /* The cut would need the client's own write, which needs others that the hold would stop. */
+    job->waits = engine->hold.peer != NULL || waits_for_workers(job->peer);
     if (!job->waits) {
         engine->hold = (vh_hold){job->peer, job->request->id, engine->now + HOLD_SECONDS};
         g_hash_table_foreach(engine->leases, report_lease, job);
@@ -85,7 +91,8 @@ static vh_status drain(vh_job *job)
             (!needed->connected && vh_lease_is_gone(engine, lease)))
             continue;
         /* It waits for a transaction, which in turn waits for the hold. */
-        if (lease && lease->peer && !g_queue_is_empty(&lease->peer->jobs)) {
+        if (lease && lease->peer && !g_queue_is_empty(&lease->peer->jobs) &&
+            !waits_for_workers(lease->peer)) {
             job->waits = false;
             return vh_fail(VH_ABORTED, "a transaction is in the way of the cut");
         }

@@ -9,6 +9,7 @@
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/membership.h"
 #include "paramserver/engine/records.h"
+#include "paramserver/group/group.h"
 
 /* How long changes that no one waits for may stay in memory, and the pause after a failed commit.
  */
@@ -34,6 +35,8 @@ vh_engine *vh_engine_new(const vh_engine_config *config)
         .locked_parts = vh_id_table_new(NULL),
         .locked_names = g_hash_table_new(g_str_hash, g_str_equal),
         .stalled_peers = vh_id_table_new(NULL),
+        .groups =
+            g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)vh_group_free),
         .retry_at = INFINITY,
         .sweep_at = INFINITY,
         .next = vh_commit_new(1),
@@ -69,6 +72,7 @@ void vh_engine_free(vh_engine *engine)
                             engine->changed_txns};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         g_hash_table_unref(tables[i]);
+    g_hash_table_unref(engine->groups);
     g_tree_unref(engine->entries);
     end_loading(engine);
     vh_commit_free(engine->next);

@@ -6,6 +6,8 @@
 #include "paramserver/engine/read.h"
 #include "paramserver/engine/txn.h"
 #include "paramserver/engine/write.h"
+#include "paramserver/group/calls.h"
+#include "paramserver/group/group.h"
 
 #define POLL_SECONDS 0.05
 
@@ -35,6 +37,8 @@ static const struct {
 } kinds[] = {
     [VH_REQUEST(WRITE)] = {vh_handle_write, .ordered = true, .silent = true},
     [VH_REQUEST(READ)] = {vh_handle_read, .ordered = true},
+    [VH_REQUEST(GROUP_NEXT)] = {vh_handle_group, .ordered = true},
+    [VH_REQUEST(GROUP_NOW)] = {vh_handle_group},
     [VH_REQUEST(OPEN)] = {vh_handle_open},
     [VH_REQUEST(PING)] = {handle_ping},
     [VH_REQUEST(JOIN)] = {vh_handle_join},
@@ -70,6 +74,7 @@ void vh_job_free(vh_job *job)
 {
     if (job->engine->hold.cut == job->request)
         job->engine->hold.cut = NULL;
+    vh_job_unpark(job);
     vh_message_clear(&job->message);
     vh_message_clear(&job->output.message);
     vh_arena_free(job->arena);

@@ -65,7 +65,7 @@ static bool follows_a_refused_step(const vh_job *job)
         if (job->request->changes[i]->kind == VH_WIRE_OP(ADVANCE))
             return true;
     }
-    return false;
+    return job->group_op != NULL;
 }
 
 static bool was_taken_back(const vh_job *job)

@@ -77,6 +77,11 @@ typedef struct vh_job {
     bool waits;            /**< Set by a handler that has done nothing, to be run again later. */
     uint64_t after_serial; /**< The answer leaves only when this commit is on disk. */
     double arrived, next_doubt;
+
+    /* For the requests of a job's workers: see paramserver/group/. */
+    vh_wire_op *group_op;
+    struct Vh__Group__Call *call;
+    struct vh_seat *parked; /**< Set while it waits for other workers. */
 } vh_job;
 
 /** A connection that has been opened. */
@@ -127,6 +132,7 @@ struct vh_engine {
     GHashTable *leases, *peers;
     GHashTable *locked_parts, *locked_names; /**< To the prepared transaction. */
     vh_hold hold;
+    GHashTable *groups; /**< By the name of their entry: those that have been used. */
 
     GHashTable *stalled_peers; /**< Those with jobs. */
     GQueue waiting;            /**< Jobs that wait outside any order. */

@@ -7,6 +7,8 @@
 #include "paramserver/engine/room.h"
 #include "paramserver/engine/stage.h"
 #include "paramserver/engine/txn.h"
+#include "paramserver/group/calls.h"
+#include "paramserver/group/group.h"
 
 static vh_txn *find_txn(const vh_job *job)
 {
@@ -24,6 +26,18 @@ static vh_status open_txn(vh_job *job, vh_txn **out)
     return VH_OK;
 }
 
+vh_status vh_write_stage(vh_job *job, vh_txn **txn)
+{
+    const vh_request *request = job->request;
+    *txn = NULL;
+    VH_REQUIRE(request->transaction || (request->finish == VH_FINISH(APPLY) && !request->n_ops));
+    if (request->transaction)
+        VH_TRY(open_txn(job, txn));
+    for (size_t i = 0; i < request->n_ops; i++)
+        VH_TRY(vh_stage_run(job, *txn, request->ops[i]));
+    return VH_OK;
+}
+
 static vh_status execute(vh_job *job, vh_outcome *outcome)
 {
     vh_engine *engine = job->engine;
@@ -33,11 +47,7 @@ static vh_status execute(vh_job *job, vh_outcome *outcome)
         outcome->early = true;
         return vh_fail(VH_IO, "the server takes no writes for now: %s", engine->trouble);
     }
-    VH_REQUIRE(request->transaction || (request->finish == VH_FINISH(APPLY) && !request->n_ops));
-    if (request->transaction)
-        VH_TRY(open_txn(job, &txn));
-    for (size_t i = 0; i < request->n_ops; i++)
-        VH_TRY(vh_stage_run(job, txn, request->ops[i]));
+    VH_TRY(vh_write_stage(job, &txn));
     if (request->finish == VH_FINISH(KEEP))
         return VH_OK;
 
@@ -66,41 +76,68 @@ static void refuse(vh_job *job, vh_status status, vh_outcome *outcome)
         vh_txn_end(job->engine, txn);
 }
 
-static void apply(vh_job *job, vh_status admitted)
-{
-    vh_outcome outcome = VH__WIRE__OUTCOME__INIT;
-    outcome.number = job->request->number;
-    vh_status status = admitted == VH_OK ? execute(job, &outcome) : admitted;
-    if (status != VH_OK)
-        refuse(job, status, &outcome);
-    if (status != VH_OK || outcome.n_results > 0)
-        vh_lease_keep_outcome(job->peer->lease, &outcome);
-    if (outcome.early)
-        vh_peer_notify(job->engine, job->peer);
-}
-
-vh_status vh_handle_write(vh_job *job)
+static void conclude(vh_job *job, vh_status status, vh_outcome *outcome)
 {
     vh_engine *engine = job->engine;
     const vh_request *request = job->request;
     vh_lease *lease = job->peer->lease;
-    job->waits = engine->stopping || engine->fatal || vh_hold_stops(engine, job);
-    if (job->waits || vh_job_meets_lock(job, request->changes, request->n_changes))
-        return VH_OK;
-
-    vh_status admitted = vh_room_admit(job);
-    if (job->waits)
-        return VH_OK;
-
-    if (request->finish != VH_FINISH(END))
-        apply(job, admitted);
-    else if (find_txn(job))
-        vh_txn_end(engine, find_txn(job));
+    outcome->number = request->number;
+    if (status != VH_OK)
+        refuse(job, status, outcome);
+    if (status != VH_OK || outcome->n_results > 0)
+        vh_lease_keep_outcome(lease, outcome);
+    if (outcome->early)
+        vh_peer_notify(engine, job->peer);
     lease->applied = request->number;
     vh_tally_write(&engine->tally, &lease->tally, vh_message_bytes(&job->message));
     if (request->n_frontier > 0)
         vh_lease_set_frontier(lease, request->frontier, request->n_frontier);
     vh_lease_changed(engine, lease);
+    vh_job_unpark(job);
     engine->stirred |= engine->hold.cut != NULL;
+}
+
+bool vh_write_run(vh_job *job)
+{
+    vh_outcome outcome = VH__WIRE__OUTCOME__INIT;
+    vh_status status = vh_room_admit(job);
+    if (job->waits)
+        return false;
+    if (status == VH_OK)
+        status = execute(job, &outcome);
+    conclude(job, status, &outcome);
+    return status == VH_OK;
+}
+
+void vh_write_skip(vh_job *job, vh_status status)
+{
+    vh_txn *txn = find_txn(job);
+    if (txn && status == VH_OK)
+        vh_txn_end(job->engine, txn);
+    conclude(job, status, &(vh_outcome)VH__WIRE__OUTCOME__INIT);
+}
+
+bool vh_write_has_ended(const vh_job *job)
+{
+    return job->peer->lease->applied >= job->request->number;
+}
+
+bool vh_write_must_wait(vh_job *job)
+{
+    const vh_engine *engine = job->engine;
+    job->waits = engine->stopping || engine->fatal || vh_hold_stops(engine, job);
+    return job->waits || vh_job_meets_lock(job, job->request->changes, job->request->n_changes);
+}
+
+vh_status vh_handle_write(vh_job *job)
+{
+    if (vh_write_has_ended(job) || vh_write_must_wait(job))
+        return VH_OK;
+    if (job->request->finish == VH_FINISH(END))
+        vh_write_skip(job, VH_OK);
+    else if (vh_group_claims_write(job))
+        vh_group_handle_write(job);
+    else
+        vh_write_run(job);
     return VH_OK;
 }

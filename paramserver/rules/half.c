@@ -57,7 +57,7 @@ void vh_widen(vh_dtype dtype, size_t count, const uint16_t *from, float *to)
         to[i] = vh_float16_to_float(from[i]);
 }
 
-static void narrow(vh_dtype dtype, size_t count, const float *from, uint16_t *to)
+void vh_narrow(vh_dtype dtype, size_t count, const float *from, uint16_t *to)
 {
     if (dtype == VH_BFLOAT16) {
         /* vh_bfloat16_from_float(), spelled out so that it vectorises. */
@@ -88,6 +88,6 @@ void vh_apply_widened(const vh_formula *formula, size_t count, void *const *vari
             vh_widen(formula->dtype, size, (const uint16_t *)operand + done, wide_operand);
         formula->wide_apply(formula, size, wide, wide_operand);
         for (int v = 0; v < variable_count; v++)
-            narrow(formula->dtype, size, blocks[v], (uint16_t *)variables[v] + done);
+            vh_narrow(formula->dtype, size, blocks[v], (uint16_t *)variables[v] + done);
     }
 }

@@ -63,3 +63,4 @@ vh_apply_fn vh_apply_widened;
 
 /** Converts 16-bit floats. */
 void vh_widen(vh_dtype dtype, size_t count, const uint16_t *from, float *to);
+void vh_narrow(vh_dtype dtype, size_t count, const float *from, uint16_t *to);

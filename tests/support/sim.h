@@ -20,7 +20,7 @@ typedef struct sim_faults {
 /** What has happened so far, so that tests can assert that their faults did. */
 typedef struct sim_counts {
     int lost, disconnects, crashes, commits, failed_commits;
-    int requests[32]; /**< That arrived, by kind. */
+    int requests[100]; /**< That arrived, by kind. */
     size_t committed_bytes;
 } sim_counts;
 

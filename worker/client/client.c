@@ -12,6 +12,7 @@
 #include "worker/client/link/turn.h"
 #include "worker/client/link/verdict.h"
 #include "worker/client/link/wait.h"
+#include "worker/client/member/relay.h"
 
 #define DEFAULT_TIMEOUT 60.0
 #define FAREWELL_SECONDS 0.5
@@ -170,6 +171,7 @@ void vh_client_free(vh_client *client)
     g_autofree char *message = g_strdup(vh_last_error());
     vh_turns_close(client);
     vh_line_clear(client);
+    vh_members_clear(client);
     end_leases(client);
     vh_verdicts_clear(client);
     for (int i = 0; i < client->shard_count; i++)

@@ -98,6 +98,7 @@ struct vh_client {
     size_t unhurried_bytes; /**< and how much of that no server was asked to store at once. */
     vh_line line;
     GQueue verdicts;
+    GQueue members;     /**< Of jobs: see member/relay.h. */
     vh_failure refusal; /**< Of a write that no one waits for. */
     double last_pump, next_check;
 };

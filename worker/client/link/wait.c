@@ -5,6 +5,7 @@
 #include "worker/client/link/channel.h"
 #include "worker/client/link/turn.h"
 #include "worker/client/link/verdict.h"
+#include "worker/client/member/relay.h"
 
 /* Seconds. */
 #define CHECK_INTERVAL 0.1
@@ -19,6 +20,7 @@ static bool pump(vh_client *client, double seconds)
     if (event.kind != VH_EVENT_NONE)
         vh_channel_handle(&client->channels[event.peer], event);
     vh_verdicts_advance(client);
+    vh_members_advance(client);
     vh_line_advance(client);
     return event.kind != VH_EVENT_NONE;
 }

@@ -1,7 +1,8 @@
 /* Updates: from what the caller asks for, to the changes of each part. */
+#include "worker/client/variable/update.h"
+
 #include "common/tensor.h"
 #include "worker/client/link/turn.h"
-#include "worker/client/variable/batch.h"
 
 /* Past this much in one call, operands are staged first, so that no message outgrows the window. */
 #define INLINE_BYTES ((size_t)32 << 20)
@@ -144,6 +145,18 @@ static vh_status add_update(updating *u, const vh_update *update)
     return VH_OK;
 }
 
+vh_status vh_batch_add_updates(vh_batch *batch, const vh_update *updates, size_t count,
+                               unsigned flags)
+{
+    g_autoptr(vh_arena) arena = vh_arena_new();
+    updating u = {batch, arena};
+    for (size_t i = 0; i < count; i++) {
+        VH_TRY(check_update(batch->client, &updates[i], flags));
+        VH_TRY(add_update(&u, &updates[i]));
+    }
+    return VH_OK;
+}
+
 /* Takes the shard's next result, which has `size` bytes. */
 static vh_status take_result(const vh_receipt *receipt, int shard, size_t size, void *out)
 {
@@ -175,19 +188,14 @@ vh_status vh_client_update(vh_client *client, const vh_update *updates, size_t c
 {
     VH_REQUIRE(updates || count == 0);
     VH_TAKE_TURN_AT_ONCE(client);
-    g_autoptr(vh_arena) arena = vh_arena_new();
     g_autoptr(vh_batch) batch = vh_batch_new(client, flags);
-    updating u = {batch, arena};
     if (progress)
         VH_TRY(vh_name_check(progress->key, "job"));
     for (int shard = 0; progress && shard < client->shard_count; shard++)
         vh_batch_change_entry(batch, shard, VH_WIRE_OP(ADVANCE), VH_ENTRY_PROGRESS, progress->key,
                               NULL)
             ->number = progress->step;
-    for (size_t i = 0; i < count; i++) {
-        VH_TRY(check_update(client, &updates[i], flags));
-        VH_TRY(add_update(&u, &updates[i]));
-    }
+    VH_TRY(vh_batch_add_updates(batch, updates, count, flags));
     VH_TRY(vh_batch_apply(batch, flags));
     return hand_out_results(batch->receipt, updates, count);
 }
