@@ -181,7 +181,7 @@ void scenario_record(size_t number, GByteArray *const *requests, GByteArray *rep
     }
     tap.requests = requests;
     tap.replies = replies;
-    assert_ok(vh_network_dial(addresses, NULL, &tap.real));
+    assert_ok(vh_network_dial(addresses, NULL, NULL, &tap.real));
     vh_network tapped = tap.real;
     tapped.send = send_tapped;
     tapped.wait = wait_tapped;
