@@ -65,6 +65,7 @@ endfunction()
 # No BLAS here, so that this library is safe inside a PyTorch process.
 varhold_library(varhold common paramserver worker/client)
 target_link_libraries(varhold PRIVATE varhold-proto PkgConfig::STORE ${CSV_LIBRARY})
+add_library(varhold::varhold ALIAS varhold)
 
 varhold_library(varhold-graph worker/graph worker/runtime worker/kernels)
 target_link_libraries(varhold-graph PUBLIC varhold PRIVATE PkgConfig::MATH ${FARMHASH_LIBRARY}

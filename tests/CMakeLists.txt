@@ -28,11 +28,5 @@ add_library(faulty-plugin MODULE worker/kernels/faulty_plugin.c)
 target_link_libraries(example-plugin PRIVATE varhold-graph)
 target_link_libraries(faulty-plugin PRIVATE varhold-graph)
 add_dependencies(worker_kernels_test_plugin example-plugin faulty-plugin)
-add_test(NAME example_plugin_builds_outside_the_tree
-         COMMAND ${CMAKE_CTEST_COMMAND}
-                 --build-and-test ${PROJECT_SOURCE_DIR}/examples/plugin ${CMAKE_CURRENT_BINARY_DIR}/plugin
-                 --build-generator ${CMAKE_GENERATOR}
-                 --build-options -DVARHOLD_DIR=${PROJECT_SOURCE_DIR}
-                                 -DCMAKE_LIBRARY_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
 add_subdirectory(fuzz)

@@ -3,8 +3,11 @@
 
 The graph takes `images` and `labels` as bytes, and has `loss`, `accuracy` and the target `train`.
 It comes with no checkpoint: varhold runs the variables' initializers.
+
+`make_model.py WIDTH FILE` writes one with another hidden layer; tests/docs/files has a width of 2.
 """
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +23,11 @@ def layer(name: str, inputs: Any, width: int) -> Any:
         return tf.nn.bias_add(inputs @ kernel, bias)
 
 
-def build() -> None:
+def build(hidden: int) -> None:
     images = tf.placeholder(tf.uint8, [None, SIDE, SIDE], name="images")
     labels = tf.cast(tf.placeholder(tf.uint8, [None], name="labels"), tf.int64)
     pixels = tf.cast(tf.reshape(images, [-1, SIDE * SIDE]), tf.float32) * (1 / 255)
-    scores = layer("output", tf.nn.relu(layer("hidden", pixels, HIDDEN)), CLASSES)
+    scores = layer("output", tf.nn.relu(layer("hidden", pixels, hidden)), CLASSES)
 
     hits = tf.equal(tf.argmax(scores, axis=1), labels)
     tf.reduce_mean(tf.cast(hits, tf.float32), name="accuracy")
@@ -38,7 +41,8 @@ def build() -> None:
 
 
 if __name__ == "__main__":
+    width, file = sys.argv[1:] or (str(HIDDEN), str(Path(__file__).with_name("model.meta")))
     with tf.Graph().as_default():
-        build()
+        build(int(width))
         tf.train.Saver()  # So that TensorFlow can load what `varhold export` writes.
-        tf.train.export_meta_graph(str(Path(__file__).with_name("model.meta")))
+        tf.train.export_meta_graph(file)

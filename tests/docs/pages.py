@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("VARHOLD_BUILD", "build")
+SLOW = os.environ.get("VARHOLD_SLOW") == "1"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 FENCE = re.compile(r"^( *)```(.*)\n((?:.*\n)*?)\1```$", re.M)
@@ -23,8 +24,8 @@ class Block:
     def __str__(self):
         return f"{self.page.relative_to(ROOT)}:{self.line}"
 
-    def runs(self, slow_too):
-        elsewhere = {"manual", "by", "from"} | (set() if slow_too else {"slow"})
+    def runs(self):
+        elsewhere = {"manual", "by", "from"} | (set() if SLOW else {"slow"})
         wanted = self.language in ("sh", "python") or "file" in self.marks
         return wanted and not elsewhere & self.marks.keys()
 

@@ -1,4 +1,4 @@
-"""run_page.py PAGE [slow]: runs its blocks in order, in one shell and one Python namespace."""
+"""run_page.py PAGE: runs its blocks in order, in one shell and one Python namespace."""
 
 import os
 import subprocess
@@ -40,7 +40,7 @@ class Shell:
             sys.exit("that block failed")
 
 
-def run_page(page, slow_too):
+def run_page(page):
     shell = Shell()
     names = {"__name__": "__main__", "np": np, "varhold": varhold}
     shell.run((GIVEN / "every-page.sh").read_text())
@@ -49,7 +49,7 @@ def run_page(page, slow_too):
     if (path := GIVEN / f"{page.stem}.py").exists():
         exec(compile(path.read_text(), path, "exec"), names)
     for block in blocks_of(page):
-        if not block.runs(slow_too):
+        if not block.runs():
             continue
         print(f"-- {block}", flush=True)
         if "file" in block.marks:
@@ -63,4 +63,4 @@ def run_page(page, slow_too):
 
 
 if __name__ == "__main__":
-    kept_to_the_end = run_page(Path(sys.argv[1]), "slow" in sys.argv[2:])
+    kept_to_the_end = run_page(Path(sys.argv[1]))

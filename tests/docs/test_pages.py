@@ -12,9 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pages import BUILD, PAGES, ROOT, blocks_of, prose_of
+from pages import BUILD, PAGES, ROOT, SLOW, blocks_of, prose_of
 
-SLOW = os.environ.get("VARHOLD_SLOW") == "1"
 HOSTS = ["localhost", "a", "b", "c", "d", "ps"]
 
 # A page gets its own ports and host names, reaches nothing else, and leaves no process behind.
@@ -47,7 +46,7 @@ def furnish(home):
         np.save(home / images, random.integers(256, size=(256, 28, 28), dtype="uint8"))
         np.save(home / labels, random.integers(10, size=256, dtype="uint8"))
     np.save(home / "weights", random.random((4, 3), "float32"))
-    shutil.copy(ROOT / "examples/fashion/model.meta", home)
+    shutil.copytree(ROOT / "tests/docs/files", home, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", home / "examples")
     (home / "scripts").symlink_to(ROOT / "scripts")
     (home / ".hosts").write_text("".join(f"127.0.0.{i} {h}\n" for i, h in enumerate(HOSTS, 1)))
@@ -56,7 +55,7 @@ def furnish(home):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if any(block.runs(SLOW) for block in blocks_of(page))],
+    [page for page in PAGES if any(block.runs() for block in blocks_of(page))],
     ids=lambda page: page.stem,
 )
 def test_the_page_runs_from_top_to_bottom(page, tmp_path):
@@ -67,7 +66,9 @@ def test_the_page_runs_from_top_to_bottom(page, tmp_path):
         "HOME": str(tmp_path),
         "PATH": ":".join(map(str, [*folders, "/usr/sbin", "/sbin"])),
         "PYTHONPATH": str(BUILD / "python"),
+        "SOURCE": str(ROOT),
         "VARHOLD_BUILD": str(BUILD),
+        "VARHOLD_SLOW": str(int(SLOW)),
     }
 
     def run(*words, **options):
@@ -76,7 +77,7 @@ def test_the_page_runs_from_top_to_bottom(page, tmp_path):
 
     if run("true"):
         pytest.skip("this user may not make namespaces")
-    runner = [Path(__file__).with_name("run_page.py"), page, *(["slow"] if SLOW else [])]
+    runner = [Path(__file__).with_name("run_page.py"), page]
     assert run("python3", *runner, timeout=3600 if SLOW else 300) == 0
 
 

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+serve ps:7070
