@@ -5,6 +5,7 @@ import socket
 
 import numpy as np
 import pytest
+
 from conftest import ROOT
 
 REPORT = ("sh", "-c", 'varhold ls && echo "$VARHOLD_RANK/$VARHOLD_WORKERS $VARHOLD_JOB"')

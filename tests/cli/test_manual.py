@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+
 from conftest import VARHOLD
 
 SHARE = VARHOLD.parents[1] / "share"

@@ -62,7 +62,11 @@ def test_the_options_that_a_page_names_exist(page):
 
     # An option that stands alone may also be one of a script's or an example's.
     known = {"--version"}.union(*map(options_of, commands()))
-    for path in [*ROOT.glob("scripts/*"), *ROOT.glob("scripts/*/*.py"), *ROOT.glob("examples/**/*.py")]:
+    for path in [
+        *ROOT.glob("scripts/*"),
+        *ROOT.glob("scripts/*/*.py"),
+        *ROOT.glob("examples/**/*.py"),
+    ]:
         known.update(re.findall(OPTION, path.read_text()) if path.is_file() else ())
     alone = [span for span in spans if span.split()[0] in commands() or span.startswith("--")]
     assert set(re.findall(OPTION, " ".join(span.split(" -- ")[0] for span in alone))) <= known

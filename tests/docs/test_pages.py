@@ -66,7 +66,6 @@ def test_the_page_runs_from_top_to_bottom(page, tmp_path):
         "HOME": str(tmp_path),
         "PATH": ":".join(map(str, [*folders, "/usr/sbin", "/sbin"])),
         "PYTHONPATH": str(BUILD / "python"),
-        "SOURCE": str(ROOT),
         "VARHOLD_BUILD": str(BUILD),
         "VARHOLD_SLOW": str(int(SLOW)),
     }

@@ -12,5 +12,7 @@ varhold.write_checkpoint("other.npz", {"w": array + 1})
 if os.environ.get("VARHOLD_SLOW") == "1":
     import keras
 
-    model = keras.Sequential([keras.Input((28, 28)), keras.layers.Flatten(), keras.layers.Dense(10)])
+    model = keras.Sequential(
+        [keras.Input((28, 28)), keras.layers.Flatten(), keras.layers.Dense(10)]
+    )
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
