@@ -200,7 +200,7 @@ static vh_status read_task(json_t *jobs, json_t *task, vh_cluster_task *out)
         VH_TRY(read_job(jobs, types[i], job));
         bool serves = strcmp(types[i], "ps") == 0;
         if (g_ascii_strcasecmp(type, types[i]) == 0 && index >= 0 && index < job->len) {
-            out->role = serves ? VH_ROLE_SERVER : VH_ROLE_WORKER;
+            out->role = serves ? VH_CLUSTER_SERVER : VH_CLUSTER_WORKER;
             out->index = (int)index + (serves ? 0 : out->workers);
             if (serves)
                 VH_TRY(
@@ -208,7 +208,7 @@ static vh_status read_task(json_t *jobs, json_t *task, vh_cluster_task *out)
         }
         out->workers += serves ? 0 : (int)job->len;
     }
-    if (out->role == VH_ROLE_NONE)
+    if (out->role == VH_CLUSTER_NO_ROLE)
         return vh_fail(VH_INVALID_ARGUMENT,
                        "task %" G_GINT64_FORMAT
                        " of \"%s\" is no ps, chief or worker of its cluster",
@@ -251,7 +251,7 @@ vh_status vh_cluster_rank(int *rank, int *workers)
     vh_cluster_task task = {0};
     if (!torchrun && !g_getenv("VARHOLD_RANK"))
         VH_TRY(vh_cluster_task_from_environment(&task));
-    if (task.role == VH_ROLE_SERVER)
+    if (task.role == VH_CLUSTER_SERVER)
         return vh_fail(VH_INVALID_ARGUMENT, "TF_CONFIG makes this process a server, not a worker; "
                                             "`varhold join` runs either");
     *rank = task.index;

@@ -77,7 +77,7 @@ static vh_status join_by_tf_config(const vh_cluster_task *task, const cli_list *
                        "TF_CONFIG describes the job, so drop --ps, --workers and --cluster");
     g_auto(vh_cluster) listed = {0};
     VH_TRY(vh_context(vh_cluster_parse(g_getenv("TF_CONFIG"), &listed), "TF_CONFIG"));
-    if (task->role == VH_ROLE_SERVER)
+    if (task->role == VH_CLUSTER_SERVER)
         return serve(task->index, (int)g_strv_length(listed.servers), task->listen, NULL, false);
     g_autofree char *servers = g_strjoinv(",", listed.servers);
     return work(command, (briefing){.cluster = servers, .workers = task->workers}, task->index);
@@ -163,7 +163,7 @@ static vh_status join(const cli_list *command)
 {
     vh_cluster_task task;
     VH_TRY(vh_cluster_task_from_environment(&task));
-    if (task.role != VH_ROLE_NONE)
+    if (task.role != VH_CLUSTER_NO_ROLE)
         return join_by_tf_config(&task, command);
     scheduled s;
     VH_TRY(scheduler_read(&s));

@@ -25,15 +25,15 @@ VH_API void vh_cluster_clear(vh_cluster *cluster);
 /** The most workers that one job may have. */
 #define VH_MAX_WORKERS 65536
 
-typedef enum vh_role {
-    VH_ROLE_NONE, /**< TF_CONFIG is not set, or names no task. */
-    VH_ROLE_SERVER,
-    VH_ROLE_WORKER,
-} vh_role;
+typedef enum vh_cluster_role {
+    VH_CLUSTER_NO_ROLE, /**< TF_CONFIG is not set, or names no task. */
+    VH_CLUSTER_SERVER,
+    VH_CLUSTER_WORKER,
+} vh_cluster_role;
 
 /** What TF_CONFIG makes of this process. Its `chief` or `master` is the first worker. */
 typedef struct vh_cluster_task {
-    vh_role role;
+    vh_cluster_role role;
     int index; /**< Among those of its role, from 0. */
     int workers;
 

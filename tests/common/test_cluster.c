@@ -113,7 +113,7 @@ static void a_server_listens_everywhere_unless_its_host_is_loopback(void **state
         given_task(text);
         vh_cluster_task task;
         assert_ok(vh_cluster_task_from_environment(&task));
-        assert_int_equal(task.role, VH_ROLE_SERVER);
+        assert_int_equal(task.role, VH_CLUSTER_SERVER);
         assert_int_equal(task.index, i);
         assert_string_equal(task.listen, expected[i]);
     }
