@@ -101,7 +101,10 @@ static vh_status reopen_shard(vh_server *server)
     g_clear_pointer(&server->committer, vh_committer_free);
     g_clear_pointer(&server->db, vh_db_free);
     g_clear_pointer(&server->engine, vh_engine_free);
-    return open_shard(server);
+    vh_exporter_set_serving(server->exporter, false); /* A long load is no hang. */
+    VH_TRY(open_shard(server));
+    vh_exporter_set_serving(server->exporter, true);
+    return VH_OK;
 }
 
 static vh_status server_init(vh_server *server, const char *dir, const vh_server_options *given)

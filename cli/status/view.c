@@ -105,10 +105,11 @@ static void print_traffic(const json_t *servers)
 
 static void print_workers(const json_t *workers)
 {
-    cli_table *table = cli_table_new("JOB,>RANK,>STEP,>STEPS/S,>BEHIND,>STALENESS,CLIENT");
+    cli_table *table = cli_table_new("JOB,MODE,>RANK,>STEP,>STEPS/S,>BEHIND,>STALENESS,CLIENT");
     for (size_t i = 0; i < MIN(json_array_size(workers), SHOWN_ROWS); i++) {
         const json_t *worker = json_array_get(workers, i);
         cli_table_add(table, "%s", text_at(worker, "job"));
+        cli_table_add(table, "%s", text_at(worker, "mode"));
         cli_table_add(table, "%.0f", number_at(worker, "rank"));
         cli_table_add(table, "%.0f", number_at(worker, "step"));
         add_rate(table, number_at(worker, "step_rate"));

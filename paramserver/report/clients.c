@@ -2,9 +2,9 @@
 
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/txn.h"
+#include "paramserver/group/report.h"
 
 #define MAX_LISTED 1024
-#define PROGRESS_LETTER "p"
 
 /* Seconds. Until a commit is this old, writes that wait for it are the usual course of things. */
 #define SLOW_COMMIT 0.1
@@ -18,40 +18,35 @@ static json_t *name_of(const vh_lease *lease)
                                : json_sprintf("lease %016" G_GINT64_MODIFIER "x", lease->id);
 }
 
-/* Progress of a worker has the key "JOB/RANK". Other keys are steps of their own. */
-static json_t *describe_worker(const vh_entry *entry, const vh_lease *lease)
+typedef struct {
+    const vh_engine *engine;
+    bool connected; /* Those that this pass lists. */
+    json_t *list;
+} workers;
+
+static void add_worker(void *context, const vh_worker_report *worker)
 {
-    const char *key = entry->fields.name + 1, *slash = strrchr(key, '/');
-    guint64 rank;
-    if (!slash || !g_ascii_string_to_unsigned(slash + 1, 10, 0, INT_MAX, &rank, NULL))
-        return NULL;
-    g_autofree char *job = g_strndup(key, slash - key);
-    return json_pack("{so si sI so sb sI}", "job", vh_json_from_text(job), "rank", (int)rank,
-                     "step", (json_int_t)entry->fields.step, "client", name_of(lease), "connected",
-                     lease && lease->peer, "staleness",
-                     (json_int_t)(lease ? lease->tally.staleness : 0));
+    workers *w = context;
+    if (worker->connected != w->connected || json_array_size(w->list) >= MAX_LISTED)
+        return;
+    const vh_lease *lease = vh_lease_find(w->engine, worker->lease);
+    /* A round's writes are one update, made to the values that they were computed from. */
+    bool in_rounds = g_strv_contains((const char *[]){"synchronous", "quorum", NULL}, worker->mode);
+    uint64_t staleness = lease && !in_rounds ? lease->tally.staleness : 0;
+    json_array_append_new(w->list,
+                          json_pack("{so ss si sI sI so sb}", "job", vh_json_from_text(worker->job),
+                                    "mode", worker->mode, "rank", worker->rank, "step",
+                                    (json_int_t)worker->step, "staleness", (json_int_t)staleness,
+                                    "client", name_of(lease), "connected", worker->connected));
 }
 
-static void list_workers(const vh_engine *engine, bool connected, json_t *workers)
+json_t *vh_report_workers(vh_engine *engine)
 {
-    for (GTreeNode *node = g_tree_lower_bound(engine->entries, PROGRESS_LETTER);
-         node && g_str_has_prefix(g_tree_node_key(node), PROGRESS_LETTER) &&
-         json_array_size(workers) < MAX_LISTED;
-         node = g_tree_node_next(node)) {
-        const vh_entry *entry = g_tree_node_value(node);
-        const vh_lease *lease = vh_lease_find(engine, entry->fields.tag);
-        json_t *worker = (lease && lease->peer) == connected ? describe_worker(entry, lease) : NULL;
-        if (worker)
-            json_array_append_new(workers, worker);
-    }
-}
-
-json_t *vh_report_workers(const vh_engine *engine)
-{
-    json_t *workers = json_array();
-    list_workers(engine, true, workers);
-    list_workers(engine, false, workers);
-    return workers;
+    workers w = {engine, true, json_array()};
+    vh_engine_visit_workers(engine, add_worker, &w);
+    w.connected = false;
+    vh_engine_visit_workers(engine, add_worker, &w);
+    return w.list;
 }
 
 typedef struct {
@@ -105,7 +100,8 @@ static obstacle find_obstacle(const vh_engine *engine, const vh_job *job)
 typedef struct {
     const vh_engine *engine;
     json_t *list;
-    GHashTable *listed; /* Leases. A client is listed once, with the first of its waits. */
+    GHashTable *listed;  /* Leases. A client is listed once, with the first of its waits. */
+    GHashTable *awaited; /* By job: the lease of a worker that it waits for. */
 } waits;
 
 static void add_wait(waits *w, const vh_lease *lease, obstacle cause, double since)
@@ -117,6 +113,23 @@ static void add_wait(waits *w, const vh_lease *lease, obstacle cause, double sin
                                     "holder", name_of(cause.holder), "subject",
                                     cause.subject ? vh_json_from_text(cause.subject) : json_null(),
                                     "seconds", w->engine->now - since));
+}
+
+static void note_awaited(void *awaited, const vh_worker_report *worker)
+{
+    if (worker->awaited)
+        g_hash_table_insert(awaited, g_strdup(worker->job), GSIZE_TO_POINTER(worker->lease));
+}
+
+static void add_member(void *context, const vh_worker_report *worker)
+{
+    waits *w = context;
+    const vh_lease *lease = worker->waits ? vh_lease_find(w->engine, worker->lease) : NULL;
+    const vh_job *job = lease && lease->peer ? g_queue_peek_head(&lease->peer->jobs) : NULL;
+    uint64_t holder = GPOINTER_TO_SIZE(g_hash_table_lookup(w->awaited, worker->job));
+    if (job)
+        add_wait(w, lease, (obstacle){"round", vh_lease_find(w->engine, holder), worker->job},
+                 job->arrived);
 }
 
 static void add_job(void *waiting, void *context)
@@ -146,10 +159,13 @@ static void add_writer(void *id, void *peer, void *context)
         add_wait(w, lease, (obstacle){"disk"}, w->engine->tally.commit_began);
 }
 
-json_t *vh_report_waits(const vh_engine *engine)
+json_t *vh_report_waits(vh_engine *engine)
 {
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
-    waits w = {engine, json_array(), listed};
+    g_autoptr(GHashTable) awaited = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    waits w = {engine, json_array(), listed, awaited};
+    vh_engine_visit_workers(engine, note_awaited, awaited);
+    vh_engine_visit_workers(engine, add_member, &w);
     g_hash_table_foreach(engine->stalled_peers, add_stalled_peer, &w);
     g_list_foreach(engine->answers.head, add_answer, &w);
     if (engine->writing && engine->now - engine->tally.commit_began >= SLOW_COMMIT)

@@ -4,8 +4,8 @@
 #include "common/formats/json.h"
 #include "paramserver/engine/engine.h"
 
-/** A list of the workers that have progress here, those that are connected first. */
-json_t *vh_report_workers(const vh_engine *engine);
+/** A list of every job's workers, those that are connected first. */
+json_t *vh_report_workers(vh_engine *engine);
 
 /** A list of the clients that wait. */
-json_t *vh_report_waits(const vh_engine *engine);
+json_t *vh_report_waits(vh_engine *engine);

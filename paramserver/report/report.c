@@ -99,7 +99,7 @@ static json_t *shard_of(const Vh__Stored__Root *root)
 
 json_t *vh_report_new(vh_reporter *reporter)
 {
-    const vh_engine *engine = reporter->engine;
+    vh_engine *engine = reporter->engine;
     json_t *report =
         json_pack("{ss so sf so}", "version", vh_version(), "shard", shard_of(&engine->root),
                   "uptime_seconds", engine->now - engine->started, "trouble",

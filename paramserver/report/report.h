@@ -18,7 +18,7 @@ static inline void vh_flow_count(vh_flow *flow, const vh_message *message)
 
 /** What a report is made from. Its owner fills and frees the members. */
 typedef struct vh_reporter {
-    const vh_engine *engine;
+    vh_engine *engine;
     char *dir;
     vh_ranking *ranking;
     vh_flow received, sent;
