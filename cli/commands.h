@@ -11,6 +11,7 @@
     X(status, "Show what the servers and workers are doing")                     \
     X(stop, "Make the servers store what they hold and exit")                    \
     X(check, "Verify a store, and salvage what is whole")                        \
+    X(key, "Make, share or rotate the cluster's key")                            \
     X(ls, "List variables")                                                      \
     X(get, "Print a variable, or write it to a file")                            \
     X(put, "Create or assign a variable from a file")                            \

@@ -57,9 +57,9 @@ static size_t disk_room(void *server)
 static vh_status load_shard(vh_server *server)
 {
     size_t memory_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    server->engine =
-        vh_engine_new(&(vh_engine_config){send_message, server, memory_bytes, .report = report,
-                                          .room = disk_room, .taken_back = server->taken_back});
+    server->engine = vh_engine_new(&(vh_engine_config){
+        send_message, server, memory_bytes, .report = report, .room = disk_room,
+        .taken_back = server->taken_back, .secret = vh_listener_admit_readers(server->listener)});
     server->reporter.engine = server->engine;
     VH_TRY(vh_db_open(server->reporter.dir, &server->db));
     VH_TRY(vh_db_load(server->db, vh_engine_load, server->engine));

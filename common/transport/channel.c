@@ -17,6 +17,7 @@
  */
 #define SHARED_FROM_BYTES 8192
 #define ALIGNMENT 8
+#define CURVE_BYTES 33 /* What encryption adds to a frame. */
 
 /* A dead host is noticed after about half a minute of silence. */
 #define KEEPALIVE_IDLE_SECONDS 15
@@ -139,6 +140,8 @@ void vh_channel_close(vh_channel *channel)
 char *vh_channel_use_tcp(vh_channel *channel, const vh_endpoint *endpoint)
 {
     channel->is_tcp = true;
+    set_option(channel->socket, ZMQ_MAXMSGSIZE, &(int64_t){VH_MAX_FRAME_BYTES + CURVE_BYTES},
+               sizeof(int64_t));
     vh_channel_set(channel, ZMQ_IPV6, endpoint->socket.ss_family == AF_INET6);
     vh_channel_set(channel, ZMQ_TCP_KEEPALIVE, 1);
     vh_channel_set(channel, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_SECONDS);
@@ -153,10 +156,9 @@ static void release_buffer(void *data, void *buffer)
     vh_buffer_free(buffer);
 }
 
-static bool send_frame(vh_channel *channel, const vh_span *span, bool more)
+static bool send_frame(vh_channel *channel, const vh_span *span, bool shared, bool more)
 {
     zmq_msg_t frame;
-    bool shared = span->owner && span->size >= SHARED_FROM_BYTES;
     if (shared ? zmq_msg_init_data(&frame, span->data, span->size, release_buffer,
                                    vh_buffer_ref(span->owner))
                : zmq_msg_init_size(&frame, span->size))
@@ -170,22 +172,33 @@ static bool send_frame(vh_channel *channel, const vh_span *span, bool more)
     return false;
 }
 
+static bool send_span(vh_channel *channel, vh_span span, bool more)
+{
+    for (; channel->is_tcp && span.size >= VH_MAX_FRAME_BYTES; span.size -= VH_MAX_FRAME_BYTES) {
+        if (!send_frame(channel, &(vh_span){span.owner, span.data, VH_MAX_FRAME_BYTES},
+                        span.owner != NULL, true))
+            return false;
+        span.data += VH_MAX_FRAME_BYTES;
+    }
+    return send_frame(channel, &span, span.owner && span.size >= SHARED_FROM_BYTES, more);
+}
+
 static bool start_message(vh_channel *channel, vh_route route)
 {
     /* Sending can swallow the signal that something arrived. */
     vh_poller_revisit(channel->poller, &channel->messages);
     char id[ROUTING_ID_BYTES] = {0};
     memcpy(id + 1, &route, sizeof route);
-    return !channel->is_router || send_frame(channel, &(vh_span){NULL, id, sizeof id}, true);
+    return !channel->is_router || send_span(channel, (vh_span){NULL, id, sizeof id}, true);
 }
 
 bool vh_channel_send(vh_channel *channel, vh_route route, const vh_message *message)
 {
     size_t count = vh_message_frame_count(message);
-    bool sent = start_message(channel, route) && send_frame(channel, &message->header, count > 0);
+    bool sent = start_message(channel, route) && send_span(channel, message->header, count > 0);
     for (size_t i = 0; sent && i < count; i++) {
         assert(vh_message_frame(message, i)->size > 0);
-        sent = send_frame(channel, vh_message_frame(message, i), i + 1 < count);
+        sent = send_span(channel, *vh_message_frame(message, i), i + 1 < count);
     }
     return sent;
 }
@@ -194,8 +207,18 @@ bool vh_channel_send(vh_channel *channel, vh_route route, const vh_message *mess
 bool vh_channel_send_control(vh_channel *channel, vh_route route, const void *data, size_t size)
 {
     return start_message(channel, route) &&
-           send_frame(channel, &(vh_span){NULL, (char *)data, size}, true) &&
-           send_frame(channel, &(vh_span){0}, false);
+           send_span(channel, (vh_span){NULL, (char *)data, size}, true) &&
+           send_span(channel, (vh_span){0}, false);
+}
+
+bool vh_channel_send_mark(vh_channel *channel, vh_route route, void (*left)(void *), void *context)
+{
+    static char nothing;
+    vh_span mark = {vh_buffer_wrap(&nothing, left, context), &nothing, sizeof nothing};
+    bool sent = start_message(channel, route) && send_frame(channel, &mark, true, true) &&
+                send_span(channel, (vh_span){0}, false);
+    vh_span_clear(&mark);
+    return sent;
 }
 
 static void release_frame(void *frame)
@@ -221,6 +244,36 @@ static vh_span take_frame(zmq_msg_t *frame)
     return copy;
 }
 
+static bool receive_frame(vh_channel *channel, zmq_msg_t *frame)
+{
+    return TEMP_FAILURE_RETRY(zmq_msg_recv(frame, channel->socket, ZMQ_DONTWAIT)) >= 0;
+}
+
+static bool goes_on(const vh_channel *channel, const zmq_msg_t *frame)
+{
+    return channel->is_tcp && zmq_msg_size(frame) == VH_MAX_FRAME_BYTES && zmq_msg_more(frame);
+}
+
+/* Takes `frame` and those that continue it. Sets `*more` if the message has others. */
+static vh_span take_span(vh_channel *channel, zmq_msg_t *frame, bool *more)
+{
+    if (!goes_on(channel, frame))
+        return take_frame(frame);
+    g_auto(vh_message) pieces = {0};
+    for (bool next = true; next; next = next && receive_frame(channel, frame)) {
+        next = goes_on(channel, frame);
+        *more = zmq_msg_more(frame);
+        vh_message_add_frame(&pieces, take_frame(frame));
+    }
+    vh_span whole;
+    if (vh_span_new(vh_message_bytes(&pieces), &whole) != VH_OK)
+        g_error("%s", vh_last_error());
+    for (size_t i = 0; i < vh_message_frame_count(&pieces); i++)
+        memcpy(whole.data + i * VH_MAX_FRAME_BYTES, vh_message_frame(&pieces, i)->data,
+               vh_message_frame(&pieces, i)->size);
+    return whole;
+}
+
 static void read_route(zmq_msg_t *frame, vh_arrival *arrival)
 {
     const char *id = zmq_msg_data(frame);
@@ -229,8 +282,8 @@ static void read_route(zmq_msg_t *frame, vh_arrival *arrival)
         memcpy(&arrival->route, id + 1, sizeof arrival->route);
 }
 
-/* Loopback has no congestion, and pacing, as by BBR, only slows it. Every user may choose Reno. */
-static void stop_pacing_on_loopback(int descriptor)
+/* Every user may choose Reno. */
+void vh_stop_pacing_on_loopback(int descriptor)
 {
     vh_endpoint peer = {0};
     if (getpeername(descriptor, (struct sockaddr *)&peer.socket,
@@ -246,20 +299,17 @@ bool vh_channel_receive(vh_channel *channel, vh_arrival *out)
     zmq_msg_init(&frame);
     bool more = true;
     /* The routing id is frame -1. Messages arrive whole, so only the first read can fail. */
-    for (int index = -channel->is_router;
-         more && TEMP_FAILURE_RETRY(zmq_msg_recv(&frame, channel->socket, ZMQ_DONTWAIT)) >= 0;
-         index++) {
+    for (int index = -channel->is_router; more && receive_frame(channel, &frame); index++) {
         more = zmq_msg_more(&frame);
         if (index < 0) {
             read_route(&frame, out);
         } else if (index == 0) {
-            out->message.header = take_frame(&frame);
+            out->message.header = take_span(channel, &frame, &more);
         } else if (zmq_msg_size(&frame) > 0) {
-            vh_message_add_frame(&out->message, take_frame(&frame));
+            vh_message_add_frame(&out->message, take_span(channel, &frame, &more));
         } else {
             out->is_control = true;
             out->descriptor = zmq_msg_get(&frame, ZMQ_SRCFD);
-            stop_pacing_on_loopback(out->descriptor);
         }
     }
     zmq_msg_close(&frame);

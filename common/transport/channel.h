@@ -4,6 +4,9 @@
 #include "common/transport/address.h"
 #include "common/transport/poller.h"
 
+/** Over TCP, ZeroMQ hangs up on a larger frame. A frame of this size goes on in the next. */
+#define VH_MAX_FRAME_BYTES (((size_t)4 << 20) + 8)
+
 /** ZeroMQ's number for one of a ROUTER's connections. */
 typedef uint32_t vh_route;
 
@@ -41,6 +44,12 @@ char *vh_channel_use_tcp(vh_channel *channel, const vh_endpoint *endpoint);
 bool vh_channel_send(vh_channel *channel, vh_route route, const vh_message *message);
 bool vh_channel_send_control(vh_channel *channel, vh_route route, const void *data, size_t size);
 
+/** Sends a control message that means nothing. Any thread calls `left` once it is out, or lost. */
+bool vh_channel_send_mark(vh_channel *channel, vh_route route, void (*left)(void *), void *context);
+
 /* These two never block, and are false if nothing is there. */
 bool vh_channel_receive(vh_channel *channel, vh_arrival *out);
 bool vh_channel_receive_news(vh_channel *channel, int *event, int *value);
+
+/** Loopback has no congestion, and pacing, as by BBR, only slows it. */
+void vh_stop_pacing_on_loopback(int descriptor);

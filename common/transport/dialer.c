@@ -6,7 +6,6 @@
 
 struct vh_dialer {
     vh_poller poller;
-    vh_key key;
     char *key_path; /* NULL if no address needs a key. */
     vh_link *links;
     size_t count;
@@ -22,19 +21,18 @@ static void tick_links(void *owner)
 
 static vh_status add_link(vh_dialer *dialer, const char *address, const char *key_file)
 {
-    static const vh_key no_key;
     vh_link *link = &dialer->links[dialer->count];
-    *link = (vh_link){.poller = &dialer->poller, .peer = dialer->count++, .key = &no_key};
+    *link = (vh_link){.poller = &dialer->poller, .peer = dialer->count++};
     VH_TRY(vh_link_init(link, address));
-    if (link->inproc)
+    if (link->inproc) {
+        link->key = vh_key_within_process();
         return VH_OK;
-    if (!dialer->key_path) {
-        dialer->key_path = vh_key_path(key_file);
-        VH_TRY(vh_key_load(key_file, false, &dialer->key));
     }
-    link->key = &dialer->key;
+    if (!dialer->key_path)
+        dialer->key_path = vh_key_path(key_file);
     link->key_path = dialer->key_path;
-    return VH_OK;
+    VH_TRY(vh_encryption_is_off(&link->may_skip_encryption));
+    return vh_key_load(key_file, false, &link->key);
 }
 
 static vh_status dialer_init(vh_dialer *dialer, const char *const *addresses, size_t count,
@@ -70,7 +68,6 @@ void vh_dialer_free(vh_dialer *dialer)
     for (size_t i = 0; i < dialer->count; i++)
         vh_link_clear(&dialer->links[i]);
     vh_poller_clear(&dialer->poller);
-    vh_key_clear(&dialer->key);
     g_free(dialer->key_path);
     g_free(dialer->links);
     g_free(dialer);

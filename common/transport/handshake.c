@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
-_Static_assert(sizeof((vh_control *)0)->proof == crypto_auth_BYTES, "a proof is one tag");
+_Static_assert(sizeof((vh_control *)0)->proof == crypto_sign_BYTES, "a proof holds a signature");
 _Static_assert(VH_SECRET_BYTES == crypto_auth_KEYBYTES, "a secret is one key");
 
 vh_control vh_control_read(const vh_arrival *arrival)
@@ -46,14 +46,15 @@ vh_control vh_handshake_challenge(const vh_key *key, const vh_control *hello, co
            sizeof transcript->dialer_nonce);
     randombytes_buf(transcript->listener_nonce, sizeof transcript->listener_nonce);
     g_strlcpy(transcript->endpoint, endpoint, sizeof transcript->endpoint);
-    prove(&challenge, key->listener_proof);
+    crypto_sign_detached(challenge.proof, NULL, (const uint8_t *)transcript, sizeof *transcript,
+                         key->listener_signature);
     return challenge;
 }
 
 vh_control vh_handshake_answer(const vh_key *key, const vh_control *challenge)
 {
     vh_control answer = {VH_CONTROL_ANSWER, challenge->transcript};
-    prove(&answer, key->dialer_proof);
+    prove(&answer, key->read_only ? key->reader_proof : key->writer_proof);
     return answer;
 }
 
@@ -63,12 +64,15 @@ bool vh_handshake_check_challenge(const vh_key *key, const vh_control *hello,
     return challenge->kind == VH_CONTROL_CHALLENGE &&
            memcmp(challenge->transcript.dialer_nonce, hello->transcript.dialer_nonce,
                   sizeof hello->transcript.dialer_nonce) == 0 &&
-           is_proof(challenge->proof, &challenge->transcript, key->listener_proof);
+           crypto_sign_verify_detached(challenge->proof, (const uint8_t *)&challenge->transcript,
+                                       sizeof challenge->transcript,
+                                       key->reader.listener_signature) == 0;
 }
 
 bool vh_handshake_check_answer(const vh_key *key, const vh_control *challenge,
-                               const vh_control *answer)
+                               const vh_control *answer, bool *read_only)
 {
+    *read_only = !is_proof(answer->proof, &challenge->transcript, key->writer_proof);
     return answer->kind == VH_CONTROL_ANSWER &&
-           is_proof(answer->proof, &challenge->transcript, key->dialer_proof);
+           (!*read_only || is_proof(answer->proof, &challenge->transcript, key->reader_proof));
 }

@@ -1,9 +1,10 @@
 /*
- * The transport's own messages. Each connection starts with three:
+ * The transport's own messages. Each connection starts with four:
  *
  *     dialer    HELLO      its nonce
- *     listener  CHALLENGE  both nonces, the endpoint that it is bound to, and its proof of them
- *     dialer    ANSWER     its proof of the same
+ *     listener  CHALLENGE  both nonces, the endpoint that it is bound to, and its signature of them
+ *     dialer    ANSWER     its proof of the same, by the full or the read-only key
+ *     listener  WELCOME    or NO_ROOM, or NO_READERS
  *
  * The nonces make a recording useless. The endpoint keeps an impostor on one port from passing the
  * challenge of a true listener on another.
@@ -18,6 +19,9 @@ typedef enum vh_control_kind {
     VH_CONTROL_HELLO,
     VH_CONTROL_CHALLENGE,
     VH_CONTROL_ANSWER,
+    VH_CONTROL_WELCOME,
+    VH_CONTROL_NO_ROOM,
+    VH_CONTROL_NO_READERS,
     VH_CONTROL_PROBE,   /**< Means nothing. Sending it tells a listener if the peer is there. */
     VH_CONTROL_GOODBYE, /**< From a dialer that is being freed. */
 } vh_control_kind;
@@ -32,7 +36,7 @@ typedef struct vh_transcript {
 typedef struct vh_control {
     uint8_t kind;
     vh_transcript transcript;
-    uint8_t proof[32];
+    uint8_t proof[64];
 } vh_control;
 
 /** The control message in `arrival`, or one of kind VH_CONTROL_INVALID. */
@@ -47,4 +51,4 @@ vh_control vh_handshake_answer(const vh_key *key, const vh_control *challenge);
 bool vh_handshake_check_challenge(const vh_key *key, const vh_control *hello,
                                   const vh_control *challenge);
 bool vh_handshake_check_answer(const vh_key *key, const vh_control *challenge,
-                               const vh_control *answer);
+                               const vh_control *answer, bool *read_only);

@@ -71,8 +71,31 @@ static void refuse(vh_link *link, char *trouble)
     enter(link, VH_LINK_RESTING, REFUSED_RETRY_SECONDS);
 }
 
+/* Tries each key that the file holds by now, once. */
+static bool take_next_key(vh_link *link)
+{
+    if (link->keys_tried == 0)
+        link->first_refused = link->key.reader;
+    vh_keyring ring;
+    bool found = false;
+    if (link->key_path && vh_keyring_read(link->key_path, &ring) == VH_OK) {
+        while (!found && link->keys_tried < ring.count) {
+            link->key = ring.keys[link->keys_tried++];
+            found =
+                memcmp(&link->key.reader, &link->first_refused, sizeof link->first_refused) != 0;
+        }
+    }
+    vh_keyring_clear(&ring);
+    return found;
+}
+
 static void refuse_key(vh_link *link)
 {
+    if (take_next_key(link)) {
+        retry(link, "it has another key");
+        return;
+    }
+    link->keys_tried = 0;
     refuse(link, g_strdup_printf("its key is not the one in '%s'", link->key_path));
 }
 
@@ -85,11 +108,11 @@ static void show_key(vh_link *link)
 {
     vh_channel *channel = &link->channel;
     if (link->encrypted) {
-        vh_channel_set_secret(channel, ZMQ_CURVE_SERVERKEY, link->key->listener.public_key);
-        vh_channel_set_secret(channel, ZMQ_CURVE_PUBLICKEY, link->key->dialer.public_key);
-        vh_channel_set_secret(channel, ZMQ_CURVE_SECRETKEY, link->key->dialer.secret_key);
+        vh_channel_set_secret(channel, ZMQ_CURVE_SERVERKEY, link->key.reader.listener_curve);
+        vh_channel_set_secret(channel, ZMQ_CURVE_PUBLICKEY, link->key.dialer.public_key);
+        vh_channel_set_secret(channel, ZMQ_CURVE_SECRETKEY, link->key.dialer.secret_key);
     } else {
-        vh_channel_set_secret(channel, ZMQ_PLAIN_PASSWORD, link->key->password);
+        vh_channel_set_secret(channel, ZMQ_PLAIN_PASSWORD, link->key.password);
     }
 }
 
@@ -175,8 +198,10 @@ static bool serve_scout(void *owner)
             retry(link, link->scout.trouble);
     } else if (report == VH_SCOUT_LOST) {
         scout_from(link, link->endpoint + 1, link->scout.trouble);
-    } else if (report == VH_SCOUT_PLAIN && !vh_endpoint_is_loopback(endpoint_of(link))) {
-        refuse(link, g_strdup("it does not encrypt, and only a loopback address may skip that"));
+    } else if (report == VH_SCOUT_PLAIN && !link->may_skip_encryption &&
+               !vh_endpoint_is_loopback(endpoint_of(link))) {
+        refuse(link, g_strdup("it does not encrypt; if you trust the network, set "
+                              "VARHOLD_ENCRYPTION=off here too"));
     } else if (report != VH_SCOUT_WAITING) {
         link->encrypted = report == VH_SCOUT_CURVE;
         start_proving(link);
@@ -196,21 +221,43 @@ static void settle_doubt(vh_link *link)
     }
 }
 
+/* A listener on every address, or behind a service's address, cannot name the one that was dialed.
+ */
+static bool is_relayed(const vh_link *link, const char *bound)
+{
+    return !link->inproc && !link->encrypted && !link->may_skip_encryption &&
+           strcmp(bound, endpoint_of(link)->text) != 0;
+}
+
 static void answer(vh_link *link, const vh_control *challenge)
 {
     const char *bound = challenge->transcript.endpoint;
-    if (!vh_handshake_check_challenge(link->key, &link->hello, challenge)) {
+    if (!vh_handshake_check_challenge(&link->key, &link->hello, challenge)) {
         refuse_key(link);
-    } else if (!link->inproc && !link->encrypted && strcmp(bound, endpoint_of(link)->text) != 0) {
-        refuse(link, g_strdup_printf("it relays the key check to %s; behind a forwarded port, "
-                                     "listen on 0.0.0.0, which encrypts",
+    } else if (is_relayed(link, bound)) {
+        refuse(link, g_strdup_printf("it relays the key check to %s without encryption; behind a "
+                                     "forwarded port, listen on 0.0.0.0 with encryption on",
                                      bound));
     } else {
-        vh_control_send(&link->channel, 0, vh_handshake_answer(link->key, challenge));
+        vh_control_send(&link->channel, 0, vh_handshake_answer(&link->key, challenge));
         vh_scout_stop(&link->scout);
+        link->keys_tried = 0;
+        enter(link, VH_LINK_PROVEN, link->inproc ? INFINITY : PROVE_SECONDS);
+    }
+}
+
+static void take_verdict(vh_link *link, vh_control_kind verdict, int descriptor)
+{
+    if (verdict == VH_CONTROL_WELCOME) {
+        vh_stop_pacing_on_loopback(descriptor);
         set_trouble(link, g_strdup("it is connected, but does not answer"));
         enter(link, VH_LINK_UP, INFINITY);
         vh_poller_emit(link->poller, (vh_event){VH_EVENT_UP, link->peer});
+    } else if (verdict == VH_CONTROL_NO_READERS) {
+        refuse(link, g_strdup_printf("it needs the full key, and the one in '%s' is read-only",
+                                     link->key_path));
+    } else {
+        refuse(link, g_strdup("it has as many connections as it can take"));
     }
 }
 
@@ -225,8 +272,12 @@ static bool take_message(vh_link *link)
     }
     vh_control control = vh_control_read(&arrival);
     vh_message_clear(&arrival.message);
-    if (link->state == VH_LINK_PROVING && control.kind != VH_CONTROL_PROBE)
+    if (control.kind == VH_CONTROL_PROBE)
+        return true;
+    if (link->state == VH_LINK_PROVING)
         answer(link, &control);
+    else if (link->state == VH_LINK_PROVEN)
+        take_verdict(link, control.kind, arrival.descriptor);
     return true;
 }
 
@@ -259,9 +310,10 @@ static bool serve_news(void *owner)
         vh_channel_close(&link->channel);
         enter(link, VH_LINK_DOUBTING, DOUBT_SECONDS);
     } else {
-        while (link->state == VH_LINK_UP && take_message(link))
+        while (link->state >= VH_LINK_PROVEN && take_message(link))
             continue;
-        retry(link, "it closed the connection");
+        if (link->channel.socket)
+            retry(link, "it closed the connection");
     }
     return false;
 }
@@ -286,6 +338,7 @@ void vh_link_tick(vh_link *link, double now)
         settle_doubt(link);
         break;
     case VH_LINK_PROVING:
+    case VH_LINK_PROVEN:
     case VH_LINK_UP:
         retry(link, "it does not answer");
     }
@@ -327,6 +380,7 @@ void vh_link_clear(vh_link *link)
     if (!vh_poller_is_inherited(link->poller))
         hang_up(link);
     vh_lookup_free(link->lookup);
+    vh_key_clear(&link->key);
     g_free(link->inproc);
     g_free(link->trouble);
 }

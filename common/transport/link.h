@@ -10,14 +10,18 @@ typedef enum vh_link_state {
     VH_LINK_SCOUTING,  /**< One endpoint after another. */
     VH_LINK_PROVING,   /**< ZeroMQ's handshake, then ours. */
     VH_LINK_DOUBTING,  /**< The listener hung up. If the scout stays connected, it meant to. */
+    VH_LINK_PROVEN,    /**< Until the listener says that it has room. */
     VH_LINK_UP,
 } vh_link_state;
 
 typedef struct vh_link {
     vh_poller *poller;
     uint64_t peer;
-    const vh_key *key;
-    const char *key_path;
+    vh_key key;           /**< The one that it shows. */
+    const char *key_path; /**< Read again when that is refused, since keys are rotated. */
+    vh_reader_key first_refused;
+    size_t keys_tried; /**< Since the last that worked. */
+    bool may_skip_encryption;
 
     char *inproc; /**< The address, if it is of that kind. Otherwise: */
     vh_address address;

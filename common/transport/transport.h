@@ -3,8 +3,9 @@
  *
  * Within one connection, messages arrive whole, once and in order. When it ends, some of the last
  * may be lost, both sides are told, and none crosses into the next connection. No message comes
- * from a peer that has not proved that it holds the key. Sends never block and are not limited
- * here: the protocols above bound the bytes in flight. Received frames are aligned to 8 bytes.
+ * from a peer that has not proved that it holds the key. Sends never block, but a listener
+ * keeps back the messages of a peer that is slow to read its answers. Received frames are aligned
+ * to 8 bytes.
  *
  * An address is "HOST:PORT", or "inproc://NAME", which needs no key. Use a listener or dialer from
  * one thread at a time, except to wake it.
@@ -20,7 +21,7 @@ typedef enum vh_event_kind {
     VH_EVENT_MESSAGE, /**< The caller owns `message`. */
     VH_EVENT_UP,      /**< Dialers only: there is a new connection to `peer`. */
     VH_EVENT_DOWN,    /**< The connection ended. A dialer keeps trying. */
-    VH_EVENT_REFUSED, /**< Dialers only: the keys differ. It keeps trying, slowly. */
+    VH_EVENT_REFUSED, /**< Dialers only: see vh_dialer_trouble(). It keeps trying, slowly. */
 } vh_event_kind;
 
 typedef struct vh_event {
@@ -31,12 +32,21 @@ typedef struct vh_event {
 
 typedef struct vh_listener vh_listener;
 
+/** Set in a listener's `peer` if that has proved only the read-only key. */
+#define VH_READ_ONLY_PEER ((uint64_t)1 << 63)
+
 /** A NULL `key_file` is the default key. @retval VH_BUSY The port is in use. */
 VH_NODISCARD vh_status vh_listener_open(const char *address, const char *key_file,
                                         vh_listener **out);
 
 /** Gives messages already sent a moment to leave. */
 void vh_listener_free(vh_listener *listener);
+
+/**
+ * Lets in holders of the read-only key too. Gives 32 bytes that every holder of the full key has
+ * and they lack, valid as long as the listener.
+ */
+const uint8_t *vh_listener_admit_readers(vh_listener *listener);
 
 /** The address as given, with the port that was picked. */
 const char *vh_listener_address(const vh_listener *listener);

@@ -3,6 +3,7 @@
 #include "paramserver/engine/job.h"
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/read.h"
+#include "paramserver/engine/reader.h"
 #include "paramserver/engine/txn.h"
 
 /* The longest that a stuck client can hold up the writers. Longer than a drain waits for the dead.
@@ -27,6 +28,8 @@ bool vh_hold_stops(const vh_engine *engine, const vh_job *write)
 void vh_hold_release(vh_engine *engine, const vh_peer *peer, uint64_t id)
 {
     if (peer && engine->hold.peer == peer && engine->hold.id == id) {
+        if (vh_is_reader(peer->id))
+            vh_reader_held(engine, engine->now - (engine->hold.expires - HOLD_SECONDS));
         engine->hold = (vh_hold){0};
         engine->stirred = true;
     }

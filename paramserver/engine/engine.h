@@ -25,6 +25,9 @@ typedef struct vh_engine_config {
 
     /** Writes to refuse when they come again, from vh_engine_unconfirmed(). Borrowed, or NULL. */
     GArray *taken_back;
+
+    /** 32 bytes that all shards know and no read-only peer does. Borrowed, or NULL. */
+    const uint8_t *secret;
 } vh_engine_config;
 
 vh_engine *vh_engine_new(const vh_engine_config *config);

@@ -4,6 +4,7 @@
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/membership.h"
 #include "paramserver/engine/read.h"
+#include "paramserver/engine/reader.h"
 #include "paramserver/engine/txn.h"
 #include "paramserver/engine/write.h"
 #include "paramserver/group/calls.h"
@@ -121,6 +122,8 @@ void vh_peer_send(vh_engine *engine, vh_peer *peer, vh_reply *reply, const vh_me
         reply->outcomes = (vh_outcome **)outcomes->pdata;
         reply->n_outcomes = outcomes->len;
     }
+    if (vh_is_reader(peer->id))
+        vh_reader_seal(engine, reply);
     reply->opening = peer->opening;
     reply->sequence = peer->next_reply++;
     reply->durable = peer->lease->durable;
@@ -152,7 +155,9 @@ static bool run(vh_job *job)
 {
     vh_engine *engine = job->engine;
     job->waits = false;
-    vh_status status = kinds[job->request->kind].handle(job);
+    vh_status status = vh_is_reader(job->peer->id) ? vh_reader_check(job) : VH_OK;
+    if (status == VH_OK && !job->waits)
+        status = kinds[job->request->kind].handle(job);
     if (job->waits)
         return false;
     if (job->request->urgent && job->peer->lease->applied > job->peer->lease->durable &&

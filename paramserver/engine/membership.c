@@ -4,6 +4,7 @@
 
 #include "paramserver/engine/job.h"
 #include "paramserver/engine/lease.h"
+#include "paramserver/engine/reader.h"
 #include "paramserver/engine/witness.h"
 
 /* For a connection that has no peer. */
@@ -76,6 +77,8 @@ static bool admit_open(vh_job *job, uint64_t peer_id, vh_peer *old)
 bool vh_job_admit(vh_job *job, uint64_t peer_id)
 {
     const vh_request *request = job->request;
+    if (vh_is_reader(peer_id))
+        vh_reader_disarm(job->engine, peer_id, job->request);
     vh_peer *peer = g_hash_table_lookup(job->engine->peers, &peer_id);
     if (request->kind == VH_REQUEST(STATUS)) {
         tell_status(job, peer_id);

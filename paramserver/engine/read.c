@@ -9,7 +9,7 @@
 #include "paramserver/engine/txn.h"
 
 /* Clients ask for about a MiB at a time, or for one row if that is more. */
-#define MAX_GATHER_BYTES ((size_t)1 << 32)
+#define MAX_REPLY_BYTES ((size_t)1 << 30)
 
 typedef struct {
     uint64_t id;
@@ -35,6 +35,17 @@ static GHashTable *get_snapshot(vh_job *job)
         g_hash_table_insert(job->peer->snapshots, g_memdup2(&job->request->snapshot, 8), snapshot);
     }
     return snapshot;
+}
+
+void vh_peer_visit_pins(const vh_peer *peer, vh_pin_visitor *visit, void *context)
+{
+    GHashTableIter snapshots, pins;
+    g_hash_table_iter_init(&snapshots, peer->snapshots);
+    for (void *snapshot; g_hash_table_iter_next(&snapshots, NULL, &snapshot);) {
+        g_hash_table_iter_init(&pins, snapshot);
+        for (void *pinned; g_hash_table_iter_next(&pins, NULL, &pinned);)
+            visit(context, ((pin *)pinned)->id, ((pin *)pinned)->value);
+    }
 }
 
 static vh_value *reveal(vh_job *job, vh_part *part)
@@ -156,7 +167,7 @@ static vh_status gather(vh_job *job, const vh_wire_op *op)
     char *rows;
     VH_TRY(vh_job_find_value(job, op->part, &value));
     VH_TRY(vh_job_take_ids(job, op, value, &ids, &row_bytes));
-    if (op->id_count > 1 && row_bytes > MAX_GATHER_BYTES / op->id_count)
+    if (op->id_count > 1 && row_bytes > MAX_REPLY_BYTES / op->id_count)
         return vh_fail(VH_LIMIT, "a gather asks for too much at once");
     VH_TRY(vh_payload_reserve(&job->output, op->id_count * row_bytes, &rows));
     VH_WIRE_APPEND(job->arena, job->reply, sizes, op->id_count * row_bytes);
@@ -192,6 +203,7 @@ static void report_entry(vh_job *job, const vh_entry *entry)
     copy->name = vh_arena_strdup(job->arena, copy->name);
     copy->value.data = vh_arena_copy(job->arena, copy->value.data, copy->value.len);
     VH_WIRE_APPEND(job->arena, job->reply, entries, copy);
+    job->listed_bytes += strlen(copy->name) + copy->value.len;
     /* No one may build on a variable that a crash could take back. Progress has no generation. */
     if (copy->generation > 0)
         vh_job_answer_after(job, entry->serial);
@@ -224,6 +236,8 @@ static vh_status run_ops(vh_job *job)
     for (size_t i = 0; i < job->request->n_ops; i++) {
         const vh_wire_op *op = job->request->ops[i];
         VH_REQUIRE((size_t)op->kind < G_N_ELEMENTS(handlers) && handlers[op->kind]);
+        if (job->output.bytes + job->listed_bytes > MAX_REPLY_BYTES)
+            return vh_fail(VH_LIMIT, "a request asks for more than 1 GiB at once");
         VH_TRY(handlers[op->kind](job, op));
     }
     return VH_OK;

@@ -74,6 +74,7 @@ typedef struct vh_job {
     vh_payload_reader input;
     vh_reply *reply;
     vh_payload output;
+    size_t listed_bytes;   /**< Of the entries in `reply`. */
     bool waits;            /**< Set by a handler that has done nothing, to be run again later. */
     uint64_t after_serial; /**< The answer leaves only when this commit is on disk. */
     double arrived, next_doubt;
@@ -133,6 +134,7 @@ struct vh_engine {
     GHashTable *locked_parts, *locked_names; /**< To the prepared transaction. */
     vh_hold hold;
     GHashTable *groups; /**< By the name of their entry: those that have been used. */
+    double readers_hold_at, recount_at; /**< See reader.c. */
 
     GHashTable *stalled_peers; /**< Those with jobs. */
     GQueue waiting;            /**< Jobs that wait outside any order. */

@@ -174,6 +174,7 @@ vh_status vh_handle_resolve(vh_job *job)
     VH_REQUIRE(txn->record->state != VH_TXN(PREPARED));
     if (txn->record->state == VH_TXN(OPEN))
         vh_txn_decide(job->engine, txn, false);
+    job->reply->doubted = job->request->doubted;
     job->reply->committed = txn->record->state == VH_TXN(COMMITTED);
     vh_job_answer_after(job, txn->serial);
     return VH_OK;

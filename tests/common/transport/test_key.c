@@ -57,8 +57,8 @@ static void a_key_saved_by_an_editor_is_the_same_key(void **state)
     assert_ok(load_text(*state, DIGITS, 0600, &clean));
     assert_ok(load_text(*state, upper, 0640, &edited));
     assert_memory_equal(&clean, &edited, sizeof clean);
-    assert_memory_not_equal(clean.password, clean.dialer_proof, VH_SECRET_BYTES);
-    assert_memory_not_equal(clean.listener_proof, clean.dialer_proof, VH_SECRET_BYTES);
+    assert_memory_not_equal(clean.password, clean.writer_proof, VH_SECRET_BYTES);
+    assert_memory_not_equal(clean.reader_proof, clean.writer_proof, VH_SECRET_BYTES);
 }
 
 static void an_unusable_key_file_is_refused(void **state)

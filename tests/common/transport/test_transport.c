@@ -6,112 +6,7 @@
 
 #include "common/clock.h"
 #include "common/transport/context.h"
-#include "common/transport/handshake.h"
-#include "tests/support/testing.h"
-
-#define PATIENCE 30.0
-
-/* One thread drives both ends. Events that the test has not asked for yet wait in the queues. */
-typedef struct pair {
-    char *folder, *key, *address;
-    vh_listener *listener;
-    vh_dialer *dialer;
-    GQueue heard, dialed;
-    void *mock;
-} pair;
-
-static int set_up(void **state)
-{
-    pair *p = *state = g_new0(pair, 1);
-    p->folder = make_scratch();
-    p->key = g_build_filename(p->folder, "key", NULL);
-    return 0;
-}
-
-static void free_event(void *event)
-{
-    vh_message_clear(&((vh_event *)event)->message);
-    g_free(event);
-}
-
-static int tear_down(void **state)
-{
-    pair *p = *state;
-    vh_dialer_free(p->dialer);
-    vh_listener_free(p->listener);
-    g_clear_pointer(&p->mock, zmq_close);
-    g_queue_clear_full(&p->heard, free_event);
-    g_queue_clear_full(&p->dialed, free_event);
-    remove_scratch(p->folder);
-    g_free(p->key);
-    g_free(p->address);
-    g_free(p);
-    return 0;
-}
-
-static void keep(GQueue *queue, vh_event event)
-{
-    if (event.kind != VH_EVENT_NONE)
-        g_queue_push_tail(queue, g_memdup2(&event, sizeof event));
-}
-
-static void turn(pair *p)
-{
-    if (p->listener)
-        keep(&p->heard, vh_listener_wait(p->listener, p->dialed.length ? 0 : 1e-3));
-    if (p->dialer)
-        keep(&p->dialed, vh_dialer_wait(p->dialer, p->heard.length ? 0 : 1e-3));
-}
-
-static vh_event expect(pair *p, GQueue *queue, vh_event_kind kind)
-{
-    for (double end = vh_now() + PATIENCE; queue->length == 0; turn(p))
-        assert_true(vh_now() < end);
-    g_autofree vh_event *event = g_queue_pop_head(queue);
-    assert_int_equal(event->kind, kind);
-    return *event;
-}
-
-static void dial(pair *p, const char *address, const char *key)
-{
-    assert_ok(vh_dialer_open(&address, 1, key, &p->dialer));
-}
-
-/* Listens on `address`. `p->address` is then `host` with the port that was picked. */
-static void listen_as(pair *p, const char *address, const char *host)
-{
-    assert_ok(vh_listener_open(address, p->key, &p->listener));
-    const char *bound = vh_listener_address(p->listener);
-    p->address = host ? g_strconcat(host, strrchr(bound, ':'), NULL) : g_strdup(bound);
-}
-
-static void given_a_connection(pair *p, const char *address, const char *host)
-{
-    listen_as(p, address, host);
-    dial(p, p->address, p->key);
-    expect(p, &p->dialed, VH_EVENT_UP);
-}
-
-static vh_message text_message(const char *text)
-{
-    return (vh_message){{NULL, (char *)text, strlen(text)}};
-}
-
-static uint64_t expect_text(pair *p, GQueue *queue, const char *text)
-{
-    vh_event event = expect(p, queue, VH_EVENT_MESSAGE);
-    assert_int_equal(event.message.header.size, strlen(text));
-    assert_memory_equal(event.message.header.data, text, strlen(text));
-    vh_message_clear(&event.message);
-    return event.peer;
-}
-
-static uint64_t say(pair *p, const char *text)
-{
-    vh_message message = text_message(text);
-    vh_dialer_send(p->dialer, 0, &message);
-    return expect_text(p, &p->heard, text);
-}
+#include "tests/support/pair.h"
 
 static void assert_same_frames(const vh_message *got, const vh_message *want)
 {
@@ -127,7 +22,17 @@ static void assert_same_frames(const vh_message *got, const vh_message *want)
 
 static void check_round_trip(pair *p)
 {
-    static const size_t sizes[] = {1, 33, 34, 4097, 8191, 8192, 100001, 1 << 20};
+    static const size_t sizes[] = {1,
+                                   33,
+                                   34,
+                                   4097,
+                                   8191,
+                                   8192,
+                                   100001,
+                                   1 << 20,
+                                   VH_MAX_FRAME_BYTES,
+                                   VH_MAX_FRAME_BYTES + 1,
+                                   2 * VH_MAX_FRAME_BYTES};
     g_auto(vh_message) sent = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
         vh_span whole;
@@ -154,10 +59,10 @@ static void on_each_kind(void (*check)(pair *))
         {"inproc://test"}, {"127.0.0.1:0"}, {"localhost:0"}, {"0.0.0.0:0", "127.0.0.1"}};
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         void *state = NULL;
-        set_up(&state);
+        pair_set_up(&state);
         given_a_connection(state, kinds[i][0], kinds[i][1]);
         check(state);
-        tear_down(&state);
+        pair_tear_down(&state);
     }
 }
 
@@ -296,11 +201,11 @@ static void a_listener_that_keeps_dying_is_never_taken_for_a_refusal(void **stat
     for (int life = 0; life < 20; life++) {
         GPid pid = start_peer(p, "listen", bound);
         for (double end = vh_now() + life * 0.004; vh_now() < end;)
-            turn(p);
+            take_turns(p);
         kill_peer(pid);
     }
     assert_ok(vh_listener_open(bound, p->key, &p->listener));
-    for (double end = vh_now() + PATIENCE; p->heard.length == 0; turn(p)) {
+    for (double end = vh_now() + PATIENCE; p->heard.length == 0; take_turns(p)) {
         vh_message message = text_message("alive");
         vh_dialer_send(p->dialer, 0, &message);
         assert_true(vh_now() < end);
@@ -347,46 +252,9 @@ static void a_dialer_says_that_nothing_listens(void **state)
     g_clear_pointer(&p->listener, vh_listener_free);
     dial(p, p->address, p->key);
     for (double end = vh_now() + PATIENCE;
-         strcmp(vh_dialer_trouble(p->dialer, 0), "nothing is listening there") != 0; turn(p))
+         strcmp(vh_dialer_trouble(p->dialer, 0), "nothing is listening there") != 0; take_turns(p))
         assert_true(vh_now() < end);
     assert_int_equal(p->dialed.length, 0);
-}
-
-/* A bare ZeroMQ socket, to play a peer that does not follow the rules. */
-static vh_key open_mock(pair *p, int type)
-{
-    void *context = NULL;
-    vh_key key;
-    assert_ok(vh_context_get(&context));
-    assert_ok(vh_key_load(p->key, true, &key));
-    p->mock = zmq_socket(context, type);
-    zmq_setsockopt(p->mock, ZMQ_LINGER, &(int){0}, sizeof(int));
-    return key;
-}
-
-static void mock_send(pair *p, vh_control control)
-{
-    zmq_send(p->mock, &control, sizeof control, ZMQ_SNDMORE);
-    zmq_send(p->mock, "", 0, 0);
-}
-
-static int mock_receive(pair *p, void *data, size_t size)
-{
-    int got = 0;
-    for (double end = vh_now() + PATIENCE; (got = zmq_recv(p->mock, data, size, ZMQ_DONTWAIT)) < 0;
-         turn(p))
-        assert_true(vh_now() < end);
-    return got;
-}
-
-static vh_control mock_receive_control(pair *p)
-{
-    vh_control control;
-    do {
-        assert_int_equal(mock_receive(p, &control, sizeof control), sizeof control);
-        assert_int_equal(mock_receive(p, NULL, 0), 0);
-    } while (control.kind == VH_CONTROL_PROBE);
-    return control;
 }
 
 static void the_password_and_a_recorded_answer_get_no_message_in(void **state)
@@ -394,9 +262,7 @@ static void the_password_and_a_recorded_answer_get_no_message_in(void **state)
     pair *p = *state;
     listen_as(p, "127.0.0.1:0", NULL);
     vh_key key = open_mock(p, ZMQ_DEALER);
-    zmq_setsockopt(p->mock, ZMQ_PLAIN_PASSWORD, key.password, sizeof key.password);
-    g_autofree char *name = g_strconcat("tcp://", p->address, NULL);
-    assert_int_equal(zmq_connect(p->mock, name), 0);
+    mock_connect(p, &key);
 
     vh_control hello = vh_handshake_hello();
     vh_control recorded = vh_handshake_challenge(&key, &hello, p->address);
@@ -435,7 +301,7 @@ static void a_listener_without_the_key_is_refused(void **state)
     pair *p = *state;
     vh_key key;
     vh_control hello = given_a_mock_listener(p, &key);
-    mock_send(p, vh_handshake_challenge(&(vh_key){0}, &hello, p->address));
+    mock_send(p, vh_handshake_challenge((vh_key[]){vh_key_within_process()}, &hello, p->address));
     expect(p, &p->dialed, VH_EVENT_REFUSED);
 }
 
@@ -511,31 +377,29 @@ static void bad_addresses_and_busy_ports_are_named(void **state)
     }
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(int count, char **words)
 {
     if (count == 4)
         return run_peer(words[1], words[2], words[3]);
     const struct CMUnitTest tests[] = {
-        TEST(frames_of_any_size_arrive_whole_and_aligned),
-        TEST(ipv6_works),
-        TEST(a_burst_that_no_one_reads_is_kept_in_order),
-        TEST(no_message_crosses_into_the_next_connection),
-        TEST(a_listener_hears_when_a_dialer_leaves),
-        TEST(a_listener_hears_when_a_dialer_is_killed),
-        TEST(a_listener_that_keeps_dying_is_never_taken_for_a_refusal),
-        TEST(a_wrong_key_is_refused_on_loopback),
-        TEST(a_wrong_key_is_refused_under_encryption),
-        TEST(a_dialer_never_skips_encryption_off_loopback),
-        TEST(a_dialer_says_that_nothing_listens),
-        TEST(the_password_and_a_recorded_answer_get_no_message_in),
-        TEST(a_listener_without_the_key_is_refused),
-        TEST(a_recorded_challenge_is_refused),
-        TEST(a_challenge_relayed_from_another_port_is_refused),
-        TEST(waking_ends_this_wait_or_the_next),
-        TEST(a_forked_child_leaves_its_parents_connection_alone),
-        TEST(bad_addresses_and_busy_ports_are_named),
+        pair_test(frames_of_any_size_arrive_whole_and_aligned),
+        pair_test(ipv6_works),
+        pair_test(a_burst_that_no_one_reads_is_kept_in_order),
+        pair_test(no_message_crosses_into_the_next_connection),
+        pair_test(a_listener_hears_when_a_dialer_leaves),
+        pair_test(a_listener_hears_when_a_dialer_is_killed),
+        pair_test(a_listener_that_keeps_dying_is_never_taken_for_a_refusal),
+        pair_test(a_wrong_key_is_refused_on_loopback),
+        pair_test(a_wrong_key_is_refused_under_encryption),
+        pair_test(a_dialer_never_skips_encryption_off_loopback),
+        pair_test(a_dialer_says_that_nothing_listens),
+        pair_test(the_password_and_a_recorded_answer_get_no_message_in),
+        pair_test(a_listener_without_the_key_is_refused),
+        pair_test(a_recorded_challenge_is_refused),
+        pair_test(a_challenge_relayed_from_another_port_is_refused),
+        pair_test(waking_ends_this_wait_or_the_next),
+        pair_test(a_forked_child_leaves_its_parents_connection_alone),
+        pair_test(bad_addresses_and_busy_ports_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -101,6 +101,8 @@ static vh_status check_opened(const vh_channel *channel, const vh_reply *reply)
                        channel->name);
     if (reply->status != VH_OK)
         return vh_fail(reply->status, "%s: %s", channel->name, reply->message);
+    if (reply->read_only && channel->numbered > 0)
+        return vh_fail(VH_DENIED, "%s: the key is read-only by now", channel->name);
     if (reply->position < channel->position)
         return vh_fail(VH_CORRUPT, "the shard at %s was rolled back: it lacks commits that it had",
                        channel->name);
@@ -116,6 +118,7 @@ static void opened(vh_channel *channel, const vh_reply *reply)
         return;
     }
     channel->open = true;
+    channel->client->read_only |= reply->read_only;
     channel->store = reply->store;
     channel->epoch = reply->epoch;
     vh_window_confirm(channel, reply);

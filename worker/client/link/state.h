@@ -89,6 +89,7 @@ struct vh_client {
     void (*end_embedded)(void *embedded);
 
     uint64_t lease;
+    bool read_only;       /**< A server has said that the key is. */
     uint64_t last_serial; /**< For transactions and snapshots. */
     int shard_count;
     vh_channel *channels; /**< As listed, */

@@ -59,6 +59,7 @@ void vh_verdict_fetch(vh_channel *participant, const vh_txn_id *id, uint32_t hom
             return;
     }
     verdict *fetched = add_verdict(client->shards[home], id->lease, id->serial);
+    fetched->id.seal = id->seal;
     g_ptr_array_add(fetched->settlements, query_about(fetched, participant, VH_REQUEST(SETTLE)));
     fetched->inquiry = query_about(fetched, fetched->home, VH_REQUEST(RESOLVE));
     vh_query_send(fetched->inquiry);
@@ -79,6 +80,8 @@ static bool advance(verdict *v)
             return false;
         if (v->inquiry && v->inquiry->reply->status != VH_OK)
             return true;
+        if (v->inquiry && v->inquiry->reply->doubted)
+            v->id.seal = v->inquiry->reply->doubted->seal;
         v->announced = true;
         for (guint i = 0; i < v->settlements->len; i++) {
             vh_query *settlement = v->settlements->pdata[i];

@@ -136,6 +136,8 @@ static bool has_room(const void *context)
 
 vh_status vh_window_make_room(vh_client *client, size_t cost)
 {
+    if (client->read_only)
+        return vh_fail(VH_DENIED, "the key is read-only");
     room_needed needed = {client, cost};
     vh_client_catch_up(client);
     client->unhurried_bytes = MIN(client->unhurried_bytes, client->window_bytes);
