@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+
 from conftest import PATIENCE, VARHOLD
 
 OWN_NETWORK = ["unshare", "--map-root-user", "--net"]
@@ -59,15 +60,33 @@ def run_far(shell, far_host, *words):
 
 
 def streams_in(tap):
-    """The bytes of each TCP stream, by its source and destination ports."""
-    segments = defaultdict(dict)
+    """For each TCP stream, its segments: the bytes that their sender had heard, and their own."""
+    streams = defaultdict(dict)
     with suppress(BlockingIOError):
         while packet := tap.recv(1 << 17, socket.MSG_DONTWAIT)[14:]:
             if packet[0] == 0x45 and packet[9] == socket.IPPROTO_TCP:
-                source, destination, sequence = struct.unpack_from(">HHI", packet, 20)
-                if payload := packet[20 + 4 * (packet[32] >> 4) :]:
-                    segments[source, destination][sequence] = payload
-    return {ports: b"".join(parts.values()) for ports, parts in segments.items()}
+                ports, sequence, heard = struct.unpack_from(">III", packet, 20)
+                streams[ports][sequence] = heard, packet[20 + 4 * (packet[32] >> 4) :]
+    return [[segment for segment in stream.values() if segment[1]] for stream in streams.values()]
+
+
+def bytes_of(stream):
+    return b"".join(payload for _, payload in stream)
+
+
+def replay(line, stream):
+    """Sends each segment once the server has said as much as it had then. Gives what it said."""
+    heard = b""
+    with suppress(ConnectionError):
+        for acknowledged, payload in stream:
+            while (
+                len(heard) < (acknowledged - stream[0][0]) % 2**32 and SERVER.encode() not in heard
+            ):
+                if not (more := line.recv(4096)):
+                    return heard
+                heard += more
+            line.sendall(payload)
+    return heard
 
 
 def capture(shell, far_host, *words):
@@ -76,7 +95,7 @@ def capture(shell, far_host, *words):
         done = run_far(shell, far_host, *words)
         assert done.returncode == 0, done.stderr
         streams = streams_in(tap)
-    assert max(map(len, streams.values())) > VALUES.nbytes
+    assert max(len(bytes_of(stream)) for stream in streams) > VALUES.nbytes
     return streams
 
 
@@ -87,7 +106,7 @@ def check_traffic(shell, far_host, readable):
     assert (np.load(shell.folder / "back.npy") == VALUES).all()
     key = shell("key", "share").strip()
     for streams in writing, reading:
-        seen = b"".join(streams.values())
+        seen = b"".join(map(bytes_of, streams))
         assert (NAME.encode() in seen) == readable
         assert sum(value.tobytes() in seen for value in VALUES) == readable * len(VALUES)
         assert key.encode() not in seen
@@ -97,15 +116,10 @@ def check_traffic(shell, far_host, readable):
     server.process.kill()
     server.process.wait()
     shell.server("new", f"{SERVER}:{PORT}")
-    recording = max(writing.values(), key=len)
-    heard = b""
+    recording = max(writing, key=lambda stream: len(bytes_of(stream)))
     with socket.create_connection((SERVER, PORT), timeout=PATIENCE) as line:
-        with suppress(ConnectionError):
-            line.sendall(recording)
-            while SERVER.encode() not in heard and (more := line.recv(4096)):
-                heard += more
         # In the clear, the password works again, and earns a challenge that names the server.
-        assert (SERVER.encode() in heard) == readable
+        assert (SERVER.encode() in replay(line, recording)) == readable
         assert "no variable" in run_far(shell, far_host, "get", NAME).stderr
 
     shell("key", "make", "--key-file", "wrong")
