@@ -90,3 +90,19 @@ void cluster_restart(test_cluster *cluster, int server)
     kill_server(cluster, server);
     start_server(cluster, server);
 }
+
+int cluster_set_up(void **state)
+{
+    cluster_fixture *f = *state = g_new(cluster_fixture, 1);
+    f->cluster = cluster_start(FIXTURE_SERVERS);
+    f->client = cluster_connect(f->cluster);
+    return 0;
+}
+
+int cluster_tear_down(void **state)
+{
+    g_autofree cluster_fixture *f = *state;
+    assert_ok(vh_client_close(f->client));
+    cluster_end(f->cluster);
+    return 0;
+}

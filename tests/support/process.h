@@ -15,5 +15,15 @@ vh_client *cluster_connect(const test_cluster *cluster);
 /** SIGKILL, and a new process on the same directory and port. */
 void cluster_restart(test_cluster *cluster, int server);
 
+#define FIXTURE_SERVERS 3
+
+/** The state of tests that use these two: a cluster, and a client that must close without error. */
+typedef struct cluster_fixture {
+    test_cluster *cluster;
+    vh_client *client;
+} cluster_fixture;
+int cluster_set_up(void **state);
+int cluster_tear_down(void **state);
+
 /** Call first in main(): in a child, it serves and never returns. */
 void cluster_serve_if_asked(int argc, char **argv);

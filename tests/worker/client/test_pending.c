@@ -7,7 +7,7 @@
 
 #include "varhold/pending.h"
 
-#define SERVERS 3
+#define SERVERS FIXTURE_SERVERS
 #define STREAMED_LENGTH (7 << 20) /* Floats: more than a server sends without further requests. */
 
 static vh_pending *start_reading(const vh_variable *variable, unsigned flags)
@@ -178,27 +178,6 @@ static void a_start_waits_while_the_line_is_full(void **state)
 
 /* With real servers, and so with a keeper. */
 
-typedef struct {
-    test_cluster *cluster;
-    vh_client *client;
-} fixture;
-
-static int set_up(void **state)
-{
-    fixture *f = *state = g_new(fixture, 1);
-    f->cluster = cluster_start(SERVERS);
-    f->client = cluster_connect(f->cluster);
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    g_autofree fixture *f = *state;
-    assert_ok(vh_client_close(f->client));
-    cluster_end(f->cluster);
-    return 0;
-}
-
 /* It never takes a turn at the client. */
 static void stay_busy_until_it_ends(const vh_pending *pending)
 {
@@ -210,7 +189,7 @@ static void stay_busy_until_it_ends(const vh_pending *pending)
 
 static void operations_of_many_rounds_go_on_while_the_program_is_busy(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_variable) w = given_variable(f->client, "busy", STREAMED_LENGTH, SERVERS);
     vh_pending *before = start_reading(w, 0);
     assert_ok(assign_to_all(w, 3, VH_NO_WAIT));
@@ -243,7 +222,7 @@ static void *read_and_write_in_turns(void *variable)
 
 static void threads_pipeline_through_one_client(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     GThread *threads[4];
     for (int i = 0; i < 4; i++) {
         g_autofree char *name = g_strdup_printf("thread%d", i);
@@ -256,7 +235,7 @@ static void threads_pipeline_through_one_client(void **state)
 
 static void handles_outlive_a_client_that_is_freed_in_mid_operation(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_variable) shared = given_variable(f->client, "outlived", 1 << 18, SERVERS);
     for (int delay = 0; delay < 4000; delay += 500) {
         vh_client *client = cluster_connect(f->cluster);
@@ -294,5 +273,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(handles_outlive_a_client_that_is_freed_in_mid_operation),
     };
     return cmocka_run_group_tests(simulated, NULL, NULL) +
-           cmocka_run_group_tests(real, set_up, tear_down);
+           cmocka_run_group_tests(real, cluster_set_up, cluster_tear_down);
 }

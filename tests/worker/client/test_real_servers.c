@@ -9,30 +9,9 @@
 
 #include "varhold/snapshot.h"
 
-#define SERVERS 3
+#define SERVERS FIXTURE_SERVERS
 
-typedef struct {
-    test_cluster *cluster;
-    vh_client *client;
-} fixture;
-
-static int set_up(void **state)
-{
-    fixture *f = *state = g_new(fixture, 1);
-    f->cluster = cluster_start(SERVERS);
-    f->client = cluster_connect(f->cluster);
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    g_autofree fixture *f = *state;
-    assert_ok(vh_client_close(f->client));
-    cluster_end(f->cluster);
-    return 0;
-}
-
-static void restart_all(const fixture *f)
+static void restart_all(const cluster_fixture *f)
 {
     for (int i = 0; i < SERVERS; i++)
         cluster_restart(f->cluster, i);
@@ -76,7 +55,7 @@ static void for_each_type_and_shape(vh_client *client, bool create)
 
 static void every_type_and_shape_keeps_its_bits_through_sigkill(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     for_each_type_and_shape(f->client, true);
     vh_client_free(f->client);
     restart_all(f);
@@ -86,7 +65,7 @@ static void every_type_and_shape_keeps_its_bits_through_sigkill(void **state)
 
 static void a_busy_program_still_replays_its_writes(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_variable) w = given_variable(f->client, "replayed", 3, SERVERS);
     assert_ok(add_to_all(w, 1, VH_NO_WAIT));
     restart_all(f);
@@ -119,7 +98,7 @@ static void *await_first_version(void *client)
 
 static void threads_share_a_client_while_two_of_them_watch_and_servers_die(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_variable) w = given_variable(f->client, "shared", 3, SERVERS);
     GThread *watchers[2], *writers[4];
     for (int i = 0; i < 2; i++)
@@ -141,7 +120,7 @@ static void threads_share_a_client_while_two_of_them_watch_and_servers_die(void 
 
 static void a_large_variable_splits_and_takes_updates_larger_than_a_message(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_variable) w = given_variable(f->client, "large", 10 << 20, 0);
     g_autoptr(vh_tensor) twos = filled_with(2, vh_variable_shape(w));
     assert_int_equal(vh_variable_slice_count(w), SERVERS);
@@ -154,7 +133,7 @@ static void a_large_variable_splits_and_takes_updates_larger_than_a_message(void
 
 static void a_counter_gives_each_value_once(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_tensor) one = tensor_of(VH_INT64, VH_SCALAR, (int64_t[]){1});
     g_autoptr(vh_variable) counter = NULL;
     assert_ok(vh_client_create(f->client, &(vh_variable_spec){"counter"}, one, 0, &counter));
@@ -168,7 +147,7 @@ static void a_counter_gives_each_value_once(void **state)
 
 static void wrong_values_are_named_and_change_nothing(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_variable) w = given_variable(f->client, "strict", 4, 2);
     g_autoptr(vh_tensor) ints = tensor_of(VH_INT32, VH_SHAPE(4), (int32_t[]){0, 1, 2, 4});
     g_autoptr(vh_tensor) three = filled_with(1, VH_SHAPE(3));
@@ -188,7 +167,7 @@ static void wrong_values_are_named_and_change_nothing(void **state)
 
 static void a_forked_child_gets_an_error_and_leaves_the_parent_unharmed(void **state)
 {
-    fixture *f = *state;
+    cluster_fixture *f = *state;
     g_autoptr(vh_variable) w = given_variable(f->client, "forked", 1, 1);
     pid_t child = fork();
     if (child == 0) {
@@ -214,5 +193,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(wrong_values_are_named_and_change_nothing),
         cmocka_unit_test(a_forked_child_gets_an_error_and_leaves_the_parent_unharmed),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, cluster_set_up, cluster_tear_down);
 }

@@ -6,26 +6,42 @@
 
 #define NAP_MICROSECONDS 100000
 
-/* A program that calls more often than this advances its operations itself. */
-#define SHORT_NAP_MICROSECONDS 100
+/* When the keeper is needed soon, it still lets a program that keeps calling do the work. */
+#define FIRST_NAP_MICROSECONDS 100
+#define NEXT_NAP_MICROSECONDS 400
+
+/* With the lock held. The end of a turn cuts it short if there is more need than `expected`. */
+static bool nap(vh_turns *turns, vh_need expected, gint64 microseconds)
+{
+    turns->keeper_expects = expected;
+    return !g_cond_wait_until(&turns->keeper_needed, &turns->lock,
+                              g_get_monotonic_time() + microseconds);
+}
+
+static bool is_free(const vh_turns *turns)
+{
+    return !turns->holder && turns->waiters == 0;
+}
 
 /* With the lock held: sleeps, and gives whether it is then the keeper's time. */
 static bool rest(vh_turns *turns)
 {
-    vh_need need = turns->need;
-    if (need == VH_NEED_NOW)
-        return true;
-    /* The end of a turn wakes it if there is more need than it expects. */
-    turns->keeper_expects = turns->holder ? MIN(need, VH_NEED_SOMETIMES) : need;
-    if (need == VH_NEED_NONE) {
-        g_cond_wait(&turns->keeper_needed, &turns->lock);
-        return false;
+    for (gint64 length = FIRST_NAP_MICROSECONDS; turns->need == VH_NEED_SOON && !turns->closed;
+         length = NEXT_NAP_MICROSECONDS) {
+        uint64_t count = turns->count;
+        if (!nap(turns, VH_NEED_SOON, length) || turns->count != count)
+            continue;
+        if (is_free(turns))
+            return true;
+        break; /* A long call is under way. */
     }
-    uint64_t count = turns->count;
-    bool soon = turns->keeper_expects == VH_NEED_SOON;
-    gint64 until = g_get_monotonic_time() + (soon ? SHORT_NAP_MICROSECONDS : NAP_MICROSECONDS);
-    bool woken = g_cond_wait_until(&turns->keeper_needed, &turns->lock, until);
-    return !woken && !turns->holder && turns->waiters == 0 && (!soon || turns->count == count);
+    if (turns->need == VH_NEED_NOW || turns->closed)
+        return true;
+    if (turns->need != VH_NEED_NONE)
+        return nap(turns, VH_NEED_SOMETIMES, NAP_MICROSECONDS) && is_free(turns);
+    turns->keeper_expects = VH_NEED_NONE;
+    g_cond_wait(&turns->keeper_needed, &turns->lock);
+    return false;
 }
 
 static void keep_for_a_turn(vh_client *client)
