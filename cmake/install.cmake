@@ -32,12 +32,14 @@ endforeach()
 
 # `cpack` makes the Debian package. Configure with -DCMAKE_INSTALL_PREFIX=/usr for that.
 install(FILES packaging/deb/varhold.service DESTINATION /lib/systemd/system
-        COMPONENT service EXCLUDE_FROM_ALL)
+        COMPONENT debian EXCLUDE_FROM_ALL)
+install(FILES ${PROJECT_BINARY_DIR}/share/zsh/site-functions/_varhold
+        DESTINATION share/zsh/vendor-completions COMPONENT debian EXCLUDE_FROM_ALL)
 install(FILES packaging/deb/defaults DESTINATION /etc/default RENAME varhold
-        COMPONENT service EXCLUDE_FROM_ALL)
+        COMPONENT debian EXCLUDE_FROM_ALL)
 set(CPACK_GENERATOR DEB)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
-set(CPACK_COMPONENTS_ALL Unspecified service)
+set(CPACK_COMPONENTS_ALL Unspecified debian)
 set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The varhold developers")
@@ -47,7 +49,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS adduser)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst postrm prerm)
 list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${PROJECT_SOURCE_DIR}/packaging/deb/)
 include(CPack)
