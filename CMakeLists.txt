@@ -71,11 +71,12 @@ varhold_library(varhold-graph worker/graph worker/runtime worker/kernels)
 target_link_libraries(varhold-graph PUBLIC varhold PRIVATE PkgConfig::MATH ${FARMHASH_LIBRARY}
                       ${CMAKE_DL_LIBS})
 
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS worker/kernels/*.c paramserver/rules/*.c)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS worker/kernels/*.c paramserver/rules/*.c
+     common/pooling.c)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${KERNEL_OPTIONS}")
 
 # An update must give the same bits wherever its runs are cut, and on whichever server it runs.
-file(GLOB rule_sources CONFIGURE_DEPENDS paramserver/rules/*.c)
+file(GLOB rule_sources CONFIGURE_DEPENDS paramserver/rules/*.c common/pooling.c)
 set_property(SOURCE ${rule_sources} APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 add_subdirectory(http)

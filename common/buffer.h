@@ -1,6 +1,7 @@
 /* Counted blocks of memory, shared without copying by tensors, messages and stored values. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -34,3 +35,4 @@ VH_NODISCARD vh_status vh_span_new(size_t size, vh_span *out);
 /** Another owner of part of `span`. */
 vh_span vh_span_share(const vh_span *span, size_t offset, size_t size);
 void vh_span_clear(vh_span *span);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(vh_span, vh_span_clear)

@@ -59,6 +59,15 @@ vh_status vh_payload_reserve(vh_payload *payload, size_t size, char **out)
     return VH_OK;
 }
 
+vh_status vh_payload_copy(vh_payload *payload, const void *data, size_t size)
+{
+    char *piece;
+    VH_TRY(vh_payload_reserve(payload, size, &piece));
+    if (size > 0)
+        memcpy(piece, data, size);
+    return VH_OK;
+}
+
 vh_status vh_payload_take_some(vh_payload_reader *reader, size_t most, vh_span *out)
 {
     for (; reader->frame < vh_message_frame_count(reader->message); reader->frame++) {
@@ -81,5 +90,24 @@ vh_status vh_payload_take(vh_payload_reader *reader, size_t size, vh_span *out)
         VH_TRY(vh_payload_take_some(reader, size, out));
     if (out->size != size)
         return vh_fail(VH_INVALID_ARGUMENT, "a message's frames do not match its header");
+    return VH_OK;
+}
+
+vh_status vh_payload_take_array(vh_payload_reader *reader, size_t count, size_t item_size,
+                                void *out)
+{
+    vh_span piece;
+    VH_REQUIRE(count <= INT32_MAX);
+    VH_TRY(vh_payload_take(reader, count * item_size, &piece));
+    *(void **)out = piece.data;
+    return VH_OK;
+}
+
+vh_status vh_payload_take_into(vh_payload_reader *reader, size_t size, void *out)
+{
+    vh_span piece;
+    VH_TRY(vh_payload_take(reader, size, &piece));
+    if (size > 0)
+        memcpy(out, piece.data, size);
     return VH_OK;
 }

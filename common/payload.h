@@ -27,6 +27,9 @@ typedef struct vh_payload {
 /** Adds a piece for the caller to fill. */
 VH_NODISCARD vh_status vh_payload_reserve(vh_payload *payload, size_t size, char **out);
 
+/** Adds a piece with a copy of `data`. */
+VH_NODISCARD vh_status vh_payload_copy(vh_payload *payload, const void *data, size_t size);
+
 /** Adds a frame, and takes over its count. A reader sees adjacent frames as adjacent bytes. */
 void vh_payload_share(vh_payload *payload, vh_span frame);
 
@@ -40,3 +43,10 @@ VH_NODISCARD vh_status vh_payload_take_some(vh_payload_reader *reader, size_t mo
 
 /** Borrows the next piece, which must have exactly this size. */
 VH_NODISCARD vh_status vh_payload_take(vh_payload_reader *reader, size_t size, vh_span *out);
+
+/** Likewise, for `count` items, up to INT32_MAX. `out` points to a pointer to the first. */
+VH_NODISCARD vh_status vh_payload_take_array(vh_payload_reader *reader, size_t count,
+                                             size_t item_size, void *out);
+
+/** Copies the next piece. */
+VH_NODISCARD vh_status vh_payload_take_into(vh_payload_reader *reader, size_t size, void *out);

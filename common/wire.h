@@ -6,7 +6,7 @@
 
 #include "common/proto.h"
 #include "proto/wire.pb-c.h"
-#include "varhold/optimizer.h"
+#include "varhold/table.h"
 
 /** Changes whenever clients and servers must be upgraded together. */
 #define VH_PROTOCOL 1
@@ -63,13 +63,22 @@ static inline GHashTable *vh_id_table_new(GDestroyNotify free_value)
     return g_hash_table_new_full(vh_id_hash, g_int64_equal, NULL, free_value);
 }
 
+/** Moves a text that must be free()d into `arena`. */
+static inline char *vh_arena_take_text(vh_arena *arena, char *given)
+{
+    char *text = vh_arena_strdup(arena, given);
+    free(given);
+    return text;
+}
+
 /** The settings as they are sent and stored, in `arena`; NULL if there is no optimizer. */
 static inline char *vh_optimizer_text(vh_arena *arena, const vh_optimizer *optimizer)
 {
-    if (!optimizer->kind)
-        return NULL;
-    char *json = vh_optimizer_to_json(optimizer);
-    char *text = vh_arena_strdup(arena, json);
-    free(json);
-    return text;
+    return optimizer->kind ? vh_arena_take_text(arena, vh_optimizer_to_json(optimizer)) : NULL;
+}
+
+/** Likewise; NULL for NULL. */
+static inline char *vh_table_settings_text(vh_arena *arena, const vh_table_settings *settings)
+{
+    return settings ? vh_arena_take_text(arena, vh_table_settings_to_json(settings)) : NULL;
 }

@@ -3,13 +3,13 @@
 
 #include <sodium.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "common/clock.h"
 #include "common/options.h"
 #include "common/transport/transport.h"
 #include "paramserver/check/findings.h"
 #include "paramserver/engine/engine.h"
+#include "paramserver/memory.h"
 #include "paramserver/report/exporter.h"
 #include "paramserver/storage/committer.h"
 #include "paramserver/storage/directory.h"
@@ -23,6 +23,7 @@ struct vh_server {
     vh_committer *committer;
     vh_reporter reporter;
     vh_exporter *exporter; /* NULL unless it serves metrics. */
+    size_t memory_bytes;   /* The engine's share. */
     bool disk_fails;
     GArray *taken_back;
     atomic_bool asked_to_stop;
@@ -56,13 +57,14 @@ static size_t disk_room(void *server)
 
 static vh_status load_shard(vh_server *server)
 {
-    size_t memory_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    server->engine = vh_engine_new(&(vh_engine_config){
-        send_message, server, memory_bytes, .report = report, .room = disk_room,
-        .taken_back = server->taken_back, .secret = vh_listener_admit_readers(server->listener)});
-    server->reporter.engine = server->engine;
     VH_TRY(vh_db_open(server->reporter.dir, &server->db));
+    server->engine = vh_engine_new(&(vh_engine_config){
+        send_message, server, server->memory_bytes, .report = report, .room = disk_room,
+        .taken_back = server->taken_back, .secret = vh_listener_admit_readers(server->listener),
+        .disk = vh_db_disk(server->db)});
+    server->reporter.engine = server->engine;
     VH_TRY(vh_db_load(server->db, vh_engine_load, server->engine));
+    VH_TRY(vh_engine_finish_loading(server->engine));
     if (vh_engine_is_fresh(server->engine) && vh_directory_is_marked(server->directory))
         return vh_fail(VH_CORRUPT, "the data file has been emptied");
 
@@ -111,6 +113,7 @@ static vh_status server_init(vh_server *server, const char *dir, const vh_server
 {
     vh_server_options options;
     VH_TRY(vh_options_read(given, &options, sizeof options));
+    VH_TRY(vh_memory_for_engine(options.memory, &server->memory_bytes));
     /* The port first, so that a port in use leaves no new store behind. */
     VH_TRY(vh_listener_open(options.listen ? options.listen : "127.0.0.1:7070", options.key_file,
                             &server->listener));

@@ -55,6 +55,16 @@ vh_span vh_value_share(vh_value *value, size_t offset, size_t size);
 
 void vh_value_copy_out(const vh_value *value, size_t offset, size_t size, char *out);
 
+/** A row in one piece: where it lies, unless it crosses into the next chunk. */
+static inline const char *vh_value_row(const vh_value *value, size_t row, size_t row_bytes,
+                                       char *scratch)
+{
+    if (vh_value_run(value, row * row_bytes, row_bytes) == row_bytes)
+        return vh_value_at(value, row * row_bytes);
+    vh_value_copy_out(value, row * row_bytes, row_bytes, scratch);
+    return scratch;
+}
+
 /** Like vh_value_at(), for writing. With `overwrites`, the chunk's contents need not survive. */
 VH_NODISCARD vh_status vh_value_open(vh_value *value, size_t offset, bool overwrites, char **out);
 

@@ -43,4 +43,3 @@ VH_NODISCARD vh_status vh_spool_finish(vh_spool *spool, vh_span *out);
 void vh_spool_clear(vh_spool *spool);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(vh_spool, vh_spool_clear)
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(vh_span, vh_span_clear)

@@ -18,7 +18,16 @@ typedef struct vh_server_options {
      * of loopback. It answers while the shard is still loading. Default: nowhere.
      */
     const char *metrics;
+
+    /** The bytes that it may take, at least VH_LEAST_MEMORY. Default: vh_default_memory(). */
+    size_t memory;
 } vh_server_options;
+
+#define VH_LEAST_MEMORY ((size_t)64 << 20)
+
+/** Three quarters of what this process may use: the limit of its cgroup, or the machine's memory.
+ */
+VH_API size_t vh_default_memory(void);
 
 /**
  * Opens the shard in `dir`, creating it if the directory is missing or empty, checks all of it,

@@ -1,5 +1,6 @@
 /*
- * Tables: embeddings keyed by any int64, spread over all the servers, with no size fixed in advance.
+ * Tables: embeddings keyed by any int64, spread over all the servers, with no size fixed in
+ * advance.
  *
  * A table is a variable of the shape [0, dim] for which vh_variable_table() is not NULL. Create it
  * with `vh_variable_spec.table` set, by vh_client_create() or vh_transaction_create(). These calls
@@ -106,11 +107,18 @@ typedef struct vh_table_page {
 /** Frees the tensors. */
 VH_API void vh_table_page_clear(vh_table_page *page);
 
-typedef enum vh_scan_kind {
-    VH_SCAN_VALUES,     /**< Ids and values. */
-    VH_SCAN_ROWS,       /**< Also slots and ages. */
-    VH_SCAN_CANDIDATES, /**< Ids, sights and ages. */
-} vh_scan_kind;
+/** What a scan gives besides the ids. With neither values nor slots, it reads no row from disk. */
+enum vh_page_fields {
+    VH_PAGE_VALUES = 1, /**< Of candidates: their sights. */
+    VH_PAGE_SLOTS = 2 | 4 | 8,
+    VH_PAGE_AGES = 16,
+    VH_PAGE_CANDIDATES = 32, /**< Go through those, and not the rows. */
+
+    VH_SCAN_VALUES = VH_PAGE_VALUES,
+    VH_SCAN_ROWS = VH_PAGE_VALUES | VH_PAGE_SLOTS | VH_PAGE_AGES,
+    VH_SCAN_CANDIDATES = VH_PAGE_CANDIDATES | VH_PAGE_VALUES | VH_PAGE_AGES,
+};
+#define VH_PAGE_SLOT(index) (2U << (index))
 
 typedef struct vh_table_scan vh_table_scan;
 
@@ -119,7 +127,7 @@ typedef struct vh_table_scan vh_table_scan;
  * Scans of one snapshot give the ids in the same order. The caller ends `*out` with
  * vh_table_scan_free(), and uses it from one thread at a time.
  */
-VH_API VH_NODISCARD vh_status vh_table_scan_open(const vh_variable *table, vh_scan_kind kind,
+VH_API VH_NODISCARD vh_status vh_table_scan_open(const vh_variable *table, unsigned fields,
                                                  vh_table_scan **out);
 
 /** What the scan goes through. */

@@ -176,7 +176,7 @@ static bool has_whole_parts(const inquiry *q, const char *owner,
     vh_optimizer optimizer;
     vh_slot slots[VH_MAX_SLOTS];
     int planes = 1;
-    if (with_slots && *descriptor->optimizer &&
+    if (with_slots && !*descriptor->table && *descriptor->optimizer &&
         vh_optimizer_from_json(descriptor->optimizer, &optimizer) == VH_OK)
         planes += vh_optimizer_slots(&optimizer, slots);
     bool whole = true;

@@ -8,8 +8,8 @@ vh_part *vh_part_new(vh_engine *engine, uint64_t id, const char *name, vh_value 
                      uint64_t record_number)
 {
     vh_part *part = g_new(vh_part, 1);
-    *part =
-        (vh_part){id, record_number, g_strdup(name), value, vh_ledger_new(record_number, value)};
+    *part = (vh_part){id,    record_number, g_strdup(name),
+                      value, NULL,          vh_ledger_new(record_number, value)};
     engine->part_bytes += value->bytes;
     return part;
 }
@@ -18,6 +18,7 @@ void vh_part_free(vh_part *part)
 {
     vh_journal_free(part->journal);
     vh_ledger_free(part->ledger);
+    vh_shard_table_free(part->table);
     vh_value_free(part->value);
     g_free(part->name);
     g_free(part);
@@ -30,6 +31,10 @@ void vh_part_erase(vh_engine *engine, vh_part *part)
     vh_ledger_erase(part->ledger, engine->next);
     g_hash_table_remove(engine->changed_parts, part);
     vh_engine_erase(engine, VH_RECORD_KEY(VH_TABLE_PART, part->record_number));
+    if (part->table) {
+        vh_shard_table_store_as(part->table, 0, false);
+        vh_engine_erase(engine, VH_RECORD_KEY(VH_TABLE_ROSTER, part->record_number));
+    }
     vh_part_free(part);
 }
 

@@ -3,6 +3,7 @@
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/stage.h"
 #include "paramserver/engine/update.h"
+#include "paramserver/table/requests.h"
 
 #define MAX_REPORT_BYTES 64
 
@@ -10,9 +11,10 @@ struct vh_changes {
     vh_job *job;
     vh_txn *txn;
     vh_outcome *outcome;
-    bool repeated;               /* The server has this step already. */
-    size_t current;              /* The op at hand. */
-    vh_planned_update **updates; /* By op. */
+    bool repeated;                   /* The server has this step already. */
+    size_t current;                  /* The op at hand. */
+    vh_planned_update **updates;     /* By op. */
+    vh_table_change **table_changes; /* Likewise. */
 };
 
 static void add_result(vh_changes *changes, const void *data, size_t size)
@@ -84,12 +86,19 @@ static vh_status check_version(vh_changes *changes, const vh_wire_op *op)
 
 static vh_status check_update(vh_changes *changes, const vh_wire_op *op)
 {
+    const vh_part *part = live_part(changes->job->engine, op);
+    if (op->kind != VH_WIRE_OP(UPDATE) || (part && part->table))
+        return vh_table_change_plan(changes->job, changes->txn, op,
+                                    &changes->table_changes[changes->current]);
     return vh_update_plan(changes->job, changes->txn, op, &changes->updates[changes->current]);
 }
 
 static vh_status update(vh_changes *changes, const vh_wire_op *op)
 {
     (void)op;
+    if (changes->table_changes[changes->current])
+        return vh_table_change_apply(changes->job->engine,
+                                     changes->table_changes[changes->current]);
     return vh_update_apply(changes->job->engine, changes->updates[changes->current]);
 }
 
@@ -207,15 +216,18 @@ static const struct change_kind {
     [VH_WIRE_OP(CLAIM)] = {true, NULL, claim},
     [VH_WIRE_OP(ADVANCE)] = {true, check_advance, advance},
     [VH_WIRE_OP(SET_PROGRESS)] = {true, .replace = set_progress},
+    [VH_WIRE_OP(SEE)] = {true, check_update, update},
+    [VH_WIRE_OP(REMOVE)] = {true, check_update, update},
 };
 
 vh_status vh_changes_check(vh_job *job, vh_txn *txn, vh_outcome *outcome, vh_changes **out)
 {
     const vh_request *request = job->request;
     vh_changes *changes = *out = vh_arena_alloc(job->arena, sizeof *changes);
-    *changes =
-        (vh_changes){job, txn, outcome,
-                     .updates = vh_arena_alloc(job->arena, request->n_changes * sizeof(void *))};
+    *changes = (vh_changes){
+        job, txn, outcome,
+        .updates = vh_arena_alloc(job->arena, request->n_changes * sizeof(void *)),
+        .table_changes = vh_arena_alloc(job->arena, request->n_changes * sizeof(void *))};
     for (; changes->current < request->n_changes; changes->current++) {
         const vh_wire_op *op = request->changes[changes->current];
         job->reply->subject = op->part;
@@ -229,8 +241,10 @@ vh_status vh_changes_check(vh_job *job, vh_txn *txn, vh_outcome *outcome, vh_cha
 
 void vh_changes_free(vh_changes *changes)
 {
-    for (size_t i = 0; changes && i < changes->job->request->n_changes; i++)
+    for (size_t i = 0; changes && i < changes->job->request->n_changes; i++) {
         vh_update_clear(changes->updates[i]);
+        vh_table_change_clear(changes->table_changes[i]);
+    }
 }
 
 vh_status vh_changes_apply(vh_changes *changes)

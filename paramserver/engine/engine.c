@@ -10,6 +10,7 @@
 #include "paramserver/engine/membership.h"
 #include "paramserver/engine/records.h"
 #include "paramserver/group/group.h"
+#include "paramserver/table/upkeep.h"
 
 /* How long changes that no one waits for may stay in memory, and the pause after a failed commit.
  */
@@ -50,6 +51,8 @@ vh_engine *vh_engine_new(const vh_engine_config *config)
         .loaded_parts = vh_id_table_new(NULL),
         .unread_updates = g_byte_array_new(),
     };
+    engine->depot = vh_depot_new(config->disk, config->memory_bytes, &engine->part_bytes,
+                                 &engine->root.counter);
     return engine;
 }
 
@@ -73,6 +76,7 @@ void vh_engine_free(vh_engine *engine)
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         g_hash_table_unref(tables[i]);
     g_hash_table_unref(engine->groups);
+    vh_depot_free(engine->depot);
     g_tree_unref(engine->entries);
     end_loading(engine);
     vh_commit_free(engine->next);
@@ -105,6 +109,11 @@ void vh_engine_start(vh_engine *engine, uint64_t random_id, double now)
 }
 
 void vh_engine_commit_soon(vh_engine *engine)
+{
+    vh_engine_plan_commit(engine);
+}
+
+void vh_engine_plan_commit(vh_engine *engine)
 {
     engine->commit_at = MIN(engine->commit_at, engine->now + COMMIT_DELAY);
 }
@@ -188,11 +197,14 @@ const vh_commit *vh_engine_tick(vh_engine *engine, double now)
     if (now >= engine->sweep_at)
         vh_lease_sweep(engine);
     vh_jobs_retry(engine);
+    vh_tables_tend(engine);
     return engine->fatal ? NULL : begin_commit(engine);
 }
 
 double vh_engine_next_due(const vh_engine *engine)
 {
+    if (vh_tables_need_tending(engine))
+        return engine->now;
     double due = MIN(engine->retry_at, engine->sweep_at);
     due = MIN(due, engine->writing ? engine->rewrite_at : engine->commit_at);
     return engine->hold.peer ? MIN(due, engine->hold.expires) : due;
@@ -209,6 +221,8 @@ void vh_engine_committed(vh_engine *engine, vh_status status, double now)
         return;
     }
     engine->durable_serial = engine->writing->serial;
+    vh_depot_committed(engine->depot);
+    engine->stirred |= g_hash_table_size(engine->stalled_peers) > 0;
     engine->durable_position = engine->root.position;
     for (guint i = 0; i < engine->confirms->len; i++) {
         const vh_confirmation *confirmed = &g_array_index(engine->confirms, vh_confirmation, i);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "common/message.h"
-#include "paramserver/storage/commit.h"
+#include "paramserver/storage/disk.h"
 
 typedef struct vh_engine vh_engine;
 
@@ -15,7 +15,7 @@ typedef struct vh_engine_config {
     /** Borrows `message`. It must not call back into the engine. */
     void (*send)(void *context, uint64_t peer, const vh_message *message);
     void *context;
-    size_t memory_bytes; /**< The most that all parts together may hold. */
+    size_t memory_bytes; /**< The most that variables and tables together may take. */
 
     /** The answer to a STATUS, to be g_free()d. It may read the engine's state. May be NULL. */
     char *(*report)(void *context);
@@ -28,6 +28,8 @@ typedef struct vh_engine_config {
 
     /** 32 bytes that all shards know and no read-only peer does. Borrowed, or NULL. */
     const uint8_t *secret;
+
+    vh_disk disk; /**< For the rows of tables. */
 } vh_engine_config;
 
 vh_engine *vh_engine_new(const vh_engine_config *config);
@@ -36,6 +38,9 @@ void vh_engine_free(vh_engine *engine);
 /** A vh_record_reader: give it every stored record, in key order. */
 VH_NODISCARD vh_status vh_engine_load(void *engine, const vh_record_key *key, const char *data,
                                       size_t size);
+
+/** After the last record: finds the rows of the tables, and builds their indexes. */
+VH_NODISCARD vh_status vh_engine_finish_loading(vh_engine *engine);
 
 /** Whether no store was loaded. */
 bool vh_engine_is_fresh(const vh_engine *engine);

@@ -7,6 +7,7 @@
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/job.h"
 #include "paramserver/engine/txn.h"
+#include "paramserver/table/requests.h"
 
 /* Clients ask for about a MiB at a time, or for one row if that is more. */
 #define MAX_REPLY_BYTES ((size_t)1 << 30)
@@ -14,11 +15,13 @@
 typedef struct {
     uint64_t id;
     vh_value *value;
+    vh_shard_table *table;
 } pin;
 
 static void free_pin(void *pinned)
 {
     vh_value_free(((pin *)pinned)->value);
+    vh_shard_table_free(((pin *)pinned)->table);
     g_free(pinned);
 }
 
@@ -59,7 +62,8 @@ static vh_value *reveal(vh_job *job, vh_part *part)
 static void add_pin(vh_job *job, GHashTable *snapshot, vh_part *part)
 {
     pin *added = g_new(pin, 1);
-    *added = (pin){part->id, vh_value_ref(reveal(job, part))};
+    *added = (pin){part->id, vh_value_ref(reveal(job, part)),
+                   vh_shard_table_pin(part->table, job->engine->now)};
     g_hash_table_replace(snapshot, &added->id, added);
 }
 
@@ -98,6 +102,17 @@ vh_status vh_job_find_value(vh_job *job, uint64_t id, vh_value **out)
                        "the snapshot is gone: it was freed, or the connection was lost");
     *out = pinned->value;
     return VH_OK;
+}
+
+vh_shard_table *vh_job_find_table(const vh_job *job, uint64_t id)
+{
+    if (!job->request->snapshot) {
+        const vh_part *part = g_hash_table_lookup(job->engine->parts, &id);
+        return part ? part->table : NULL;
+    }
+    GHashTable *snapshot = find_snapshot(job);
+    const pin *pinned = snapshot ? g_hash_table_lookup(snapshot, &id) : NULL;
+    return pinned ? pinned->table : NULL;
 }
 
 vh_status vh_wire_op_box(const vh_wire_op *op, const vh_value *value, vh_box *out)
@@ -161,6 +176,8 @@ vh_status vh_job_take_ids(vh_job *job, const vh_wire_op *op, const vh_value *val
 
 static vh_status gather(vh_job *job, const vh_wire_op *op)
 {
+    if (vh_job_find_table(job, op->part))
+        return vh_table_read(job, op);
     vh_value *value;
     const int64_t *ids;
     size_t row_bytes;
@@ -228,10 +245,11 @@ static vh_status list(vh_job *job, const vh_wire_op *op)
 static vh_status run_ops(vh_job *job)
 {
     static vh_status (*const handlers[])(vh_job *, const vh_wire_op *) = {
-        [VH_WIRE_OP(READ)] = read_box,   [VH_WIRE_OP(GATHER)] = gather,
-        [VH_WIRE_OP(STAT)] = stat_part,  [VH_WIRE_OP(LOOKUP)] = look_up,
-        [VH_WIRE_OP(LIST)] = list,       [VH_WIRE_OP(PIN)] = pin_part,
-        [VH_WIRE_OP(PIN_ALL)] = pin_all,
+        [VH_WIRE_OP(READ)] = read_box,      [VH_WIRE_OP(GATHER)] = gather,
+        [VH_WIRE_OP(STAT)] = stat_part,     [VH_WIRE_OP(LOOKUP)] = look_up,
+        [VH_WIRE_OP(LIST)] = list,          [VH_WIRE_OP(PIN)] = pin_part,
+        [VH_WIRE_OP(PIN_ALL)] = pin_all,    [VH_WIRE_OP(COUNT)] = vh_table_read,
+        [VH_WIRE_OP(SCAN)] = vh_table_read,
     };
     for (size_t i = 0; i < job->request->n_ops; i++) {
         const vh_wire_op *op = job->request->ops[i];

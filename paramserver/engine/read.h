@@ -9,6 +9,9 @@ vh_status vh_read_run(vh_job *job);
 /** Finds a value in the request's snapshot or, if it names none, among the live parts. */
 VH_NODISCARD vh_status vh_job_find_value(vh_job *job, uint64_t id, vh_value **out);
 
+/** Likewise, the shard of a table. NULL if there is no such part, or it is no table. */
+vh_shard_table *vh_job_find_table(const vh_job *job, uint64_t id);
+
 /** Reads the box of a READ or FILL, and checks that the op's bytes lie inside it. */
 VH_NODISCARD vh_status vh_wire_op_box(const vh_wire_op *op, const vh_value *value, vh_box *out);
 

@@ -4,6 +4,7 @@
 #include "paramserver/engine/journal.h"
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/txn.h"
+#include "paramserver/table/upkeep.h"
 #include "varhold/rule.h"
 
 static vh_status put_part(vh_engine *engine, vh_arena *arena, void *object)
@@ -19,6 +20,7 @@ static vh_status put_part(vh_engine *engine, vh_arena *arena, void *object)
     head.version = value->version;
     head.steps = value->steps;
     head.optimizer = vh_optimizer_text(arena, &value->optimizer);
+    head.table = vh_table_head(arena, part->table);
     if (part->staged_in) {
         head.staged_in = VH_WIRE_NEW(arena, transaction_id);
         head.staged_in->lease = part->staged_in->record->lease;
@@ -89,6 +91,7 @@ vh_status vh_records_collect(vh_engine *engine)
 {
     g_array_set_size(engine->confirms, 0);
     VH_TRY(put_each(engine, engine->changed_parts, put_part));
+    VH_TRY(vh_tables_collect(engine));
     VH_TRY(put_each(engine, engine->changed_entries, put_entry));
     VH_TRY(put_each(engine, engine->changed_leases, put_lease));
     VH_TRY(put_each(engine, engine->changed_txns, put_txn));
@@ -149,7 +152,7 @@ static vh_status load_part(vh_engine *engine, const vh_record_key *key, const vo
     part->version_told = !txn;
     g_hash_table_replace(txn ? txn->staged : engine->parts, &part->id, part);
     g_hash_table_replace(engine->loaded_parts, &part->record_number, part);
-    return VH_OK;
+    return vh_table_load_head(engine, part, head->table);
 }
 
 static vh_status load_entry(vh_engine *engine, const vh_record_key *key, const void *message)
@@ -205,6 +208,8 @@ vh_status vh_engine_load(void *engine, const vh_record_key *key, const char *dat
     if ((key->table == VH_TABLE_PART || key->table == VH_TABLE_SEGMENT) &&
         key->length == VH_KEY_FIELDS)
         return load_contents(engine, key, data, size);
+    if (vh_is_table_record(key))
+        return vh_table_load_record(engine, key, data, size);
     if (key->table >= G_N_ELEMENTS(tables) || !tables[key->table].load)
         return vh_fail(VH_CORRUPT, "the data file is damaged: a record is of no known kind");
     g_autoptr(vh_arena) arena = vh_arena_new();

@@ -6,11 +6,23 @@
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/read.h"
 #include "paramserver/rules/formula.h"
+#include "paramserver/table/requests.h"
 
 vh_status vh_stage_find(const vh_txn *txn, uint64_t id, vh_part **out)
 {
     *out = txn ? g_hash_table_lookup(txn->staged, &id) : NULL;
     return *out ? VH_OK : vh_fail(VH_INVALID_ARGUMENT, "a request names a part that is not staged");
+}
+
+vh_status vh_stage_take_operand(vh_job *job, const vh_txn *txn, const vh_wire_op *op,
+                                vh_value **out)
+{
+    if (!op->source)
+        return vh_value_take(&job->input, op->bytes, out);
+    vh_part *staged;
+    VH_TRY(vh_stage_find(txn, op->source, &staged));
+    *out = vh_value_ref(staged->value);
+    return VH_OK;
 }
 
 /* Every chunk shares one buffer until it is written. */
@@ -38,8 +50,7 @@ static vh_status make_value(vh_job *job, const vh_wire_op *op, vh_value **out)
         (*out)->optimizer = (vh_optimizer){0};
         return VH_OK;
     }
-    size_t room =
-        engine->config.memory_bytes - MIN(engine->part_bytes, engine->config.memory_bytes);
+    size_t room = vh_depot_room(engine->depot);
     VH_TRY(vh_value_new(op->dtype, op->n_dims, op->dims, room, out));
     (*out)->steps = op->number;
     if (*op->optimizer) {
@@ -49,12 +60,25 @@ static vh_status make_value(vh_job *job, const vh_wire_op *op, vh_value **out)
     return op->n_scalars ? fill_with(*out, op->scalars[0]) : VH_OK;
 }
 
+static vh_status make_table(vh_job *job, const vh_wire_op *op, const vh_value *value,
+                            vh_shard_table **out)
+{
+    vh_engine *engine = job->engine;
+    if (op->source)
+        *out = vh_shard_table_copy(vh_job_find_table(job, op->source), engine->now);
+    else if (op->table)
+        return vh_shard_table_new(engine->depot, value, op->table, out);
+    return VH_OK;
+}
+
 static vh_status stage(vh_job *job, vh_txn *txn, const vh_wire_op *op)
 {
     vh_engine *engine = job->engine;
     g_autoptr(vh_value) value = NULL;
     VH_REQUIRE(op->part);
     VH_TRY(make_value(job, op, &value));
+    vh_shard_table *table = NULL;
+    VH_TRY(make_table(job, op, value, &table));
     void *earlier;
     if (g_hash_table_steal_extended(txn->staged, &op->part, NULL, &earlier))
         vh_part_erase(engine, earlier);
@@ -62,6 +86,8 @@ static vh_status stage(vh_job *job, vh_txn *txn, const vh_wire_op *op)
     vh_part *part =
         vh_part_new(engine, op->part, op->name, g_steal_pointer(&value), ++engine->root.counter);
     part->staged_in = txn;
+    if ((part->table = table))
+        vh_shard_table_store_as(table, part->record_number, true);
     g_hash_table_insert(txn->staged, &part->id, part);
     const vh_value *staged = vh_part_change(engine, part);
     for (size_t offset = 0; offset < staged->bytes; offset += VH_CHUNK_BYTES) {
@@ -93,6 +119,8 @@ static vh_status fill(vh_job *job, vh_txn *txn, const vh_wire_op *op)
 vh_status vh_stage_run(vh_job *job, vh_txn *txn, const vh_wire_op *op)
 {
     job->reply->subject = op->part;
+    if (op->kind == VH_WIRE_OP(LOAD))
+        return vh_table_load(job, txn, op);
     VH_REQUIRE(op->kind == VH_WIRE_OP(STAGE) || op->kind == VH_WIRE_OP(FILL));
     return op->kind == VH_WIRE_OP(STAGE) ? stage(job, txn, op) : fill(job, txn, op);
 }

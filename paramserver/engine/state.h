@@ -5,6 +5,7 @@
 #include "paramserver/engine/engine.h"
 #include "paramserver/engine/tally.h"
 #include "paramserver/storage/ledger.h"
+#include "paramserver/table/table.h"
 #include "proto/stored.pb-c.h"
 
 typedef struct vh_journal vh_journal;
@@ -16,6 +17,7 @@ typedef struct vh_part {
     uint64_t id, record_number;
     char *name; /**< Its variable's. */
     vh_value *value;
+    vh_shard_table *table; /**< If it is a table's shard. Then the value has no rows. */
     vh_ledger *ledger;
     vh_journal *journal; /**< If it shares one with other parts. */
     vh_txn *staged_in;   /**< NULL once it is live. */
@@ -128,6 +130,7 @@ struct vh_engine {
 
     GHashTable *parts; /**< Live ones, by id. */
     size_t part_bytes;
+    vh_depot *depot;
     GTree *entries; /**< By name. */
     uint64_t entries_serial;
     GHashTable *leases, *peers;
@@ -172,6 +175,9 @@ uint64_t vh_engine_changed(vh_engine *engine, GHashTable *set, void *object);
 
 /** Starts the next commit within a second. */
 void vh_engine_commit_soon(vh_engine *engine);
+
+/** Notes that something else waits for the next commit. */
+void vh_engine_plan_commit(vh_engine *engine);
 
 /** Adds the deletion of `key` to the next commit. */
 void vh_engine_erase(vh_engine *engine, vh_record_key key);

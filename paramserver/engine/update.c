@@ -84,13 +84,7 @@ static vh_status take_operand(vh_job *job, const vh_txn *txn, vh_planned_update 
     size_t needed = update->parts[0]->value->bytes;
     if (op->by_rows)
         VH_REQUIRE(!__builtin_mul_overflow(op->id_count, update->row_bytes, &needed));
-    if (op->source) {
-        vh_part *staged;
-        VH_TRY(vh_stage_find(txn, op->source, &staged));
-        update->operand = vh_value_ref(staged->value);
-    } else {
-        VH_TRY(vh_value_take(&job->input, op->bytes, &update->operand));
-    }
+    VH_TRY(vh_stage_take_operand(job, txn, op, &update->operand));
     VH_REQUIRE(update->operand->bytes == needed);
     size_t element_size = vh_dtype_size(update->parts[0]->value->dtype);
     for (size_t offset = 0; offset < needed; offset += VH_CHUNK_BYTES)
@@ -187,15 +181,6 @@ static vh_status assign_all(vh_planned_update *update)
     return VH_OK;
 }
 
-/* A row in one piece: where it lies, unless it crosses into the next chunk. */
-static const char *whole_row(const vh_value *value, size_t row, size_t row_bytes, char *scratch)
-{
-    if (vh_value_run(value, row * row_bytes, row_bytes) == row_bytes)
-        return vh_value_at(value, row * row_bytes);
-    vh_value_copy_out(value, row * row_bytes, row_bytes, scratch);
-    return scratch;
-}
-
 static vh_status push_row(vh_planned_update *update, size_t row, const char *gradient)
 {
     size_t row_bytes = update->row_bytes;
@@ -207,7 +192,7 @@ static vh_status push_row(vh_planned_update *update, size_t row, const char *gra
                             false, &state));
         update->formula.start_row(
             &update->formula, state, row_bytes / element_size,
-            whole_row(value, row, row_bytes, update->scratch.data + row_bytes), gradient);
+            vh_value_row(value, row, row_bytes, update->scratch.data + row_bytes), gradient);
     }
     return apply_run(update, row * row_bytes, row_bytes, gradient);
 }
@@ -256,12 +241,12 @@ static vh_status push_rows(vh_planned_update *update)
         prefetch_row(update, i + VH_PREFETCH_ROWS);
         if (links[i].repeat)
             continue;
-        const char *gradient = whole_row(update->operand, i, row_bytes, sum);
+        const char *gradient = vh_value_row(update->operand, i, row_bytes, sum);
         if (links[i].next)
             gradient = memmove(sum, gradient, row_bytes);
         for (size_t again = links[i].next; again; again = links[again].next)
             add.apply(&add, row_bytes / vh_dtype_size(dtype), (void *[]){sum},
-                      whole_row(update->operand, again, row_bytes, spare));
+                      vh_value_row(update->operand, again, row_bytes, spare));
         VH_TRY(push_row(update, update->ids[i], gradient));
     }
     return VH_OK;
@@ -286,7 +271,7 @@ static vh_status apply_planned(vh_planned_update *update)
     if (update->formula.start_row) {
         for (int64_t row = 0; row < value->shape.dims[0]; row++)
             VH_TRY(push_row(update, row,
-                            whole_row(update->operand, row, row_bytes, update->scratch.data)));
+                            vh_value_row(update->operand, row, row_bytes, update->scratch.data)));
         return VH_OK;
     }
     return op->rule == VH_ASSIGN ? assign_all(update) : apply_range(update, 0, value->bytes, 0);

@@ -9,6 +9,7 @@
 #include "paramserver/engine/txn.h"
 #include "paramserver/group/calls.h"
 #include "paramserver/group/group.h"
+#include "paramserver/table/requests.h"
 
 static vh_txn *find_txn(const vh_job *job)
 {
@@ -125,7 +126,8 @@ bool vh_write_has_ended(const vh_job *job)
 bool vh_write_must_wait(vh_job *job)
 {
     const vh_engine *engine = job->engine;
-    job->waits = engine->stopping || engine->fatal || vh_hold_stops(engine, job);
+    job->waits = engine->stopping || engine->fatal || vh_hold_stops(engine, job) ||
+                 vh_table_write_waits(job);
     return job->waits || vh_job_meets_lock(job, job->request->changes, job->request->n_changes);
 }
 

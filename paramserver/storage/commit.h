@@ -15,6 +15,9 @@ typedef enum vh_table {
     VH_TABLE_TRANSACTION,
     VH_TABLE_PART,
     VH_TABLE_ENTRY,
+    VH_TABLE_ROSTER,
+    VH_TABLE_ROWS,
+    VH_TABLE_ROW_PIECE,
     VH_TABLE_SEGMENT = 12,
 } vh_table;
 

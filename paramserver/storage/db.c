@@ -11,6 +11,7 @@
 
 #include "paramserver/storage/codec.h"
 #include "paramserver/storage/reserve.h"
+#include "paramserver/storage/row_file.h"
 
 /* LMDB keeps what a transaction writes on the heap until it ends. */
 #define TRANSACTION_BYTES ((size_t)64 << 20)
@@ -28,6 +29,7 @@ struct vh_db {
     size_t file_bytes, uncached_bytes;
     char *dir;
     vh_reserve *reserve;
+    vh_row_file *rows;
     bool must_reopen;
 
     /* The sum of all records' checksums, stored with them: a lost or stale record changes it. */
@@ -172,7 +174,7 @@ static int finish_large(const vh_db *db, MDB_txn *txn)
 static void uncache_growth(vh_db *db)
 {
     size_t used = used_bytes(db, &(MDB_stat){0});
-    if (used < db->uncached_bytes + CACHED_GROWTH)
+    if (used < db->uncached_bytes + CACHED_GROWTH || vh_row_file_is_used(db->rows))
         return;
     posix_fadvise(db->fd, (off_t)db->uncached_bytes, 0, POSIX_FADV_DONTNEED);
     db->uncached_bytes = used;
@@ -238,7 +240,13 @@ vh_status vh_db_commit(vh_db *db, const vh_commit *commit)
         code == MDB_PANIC || (code == ENOSPC && !vh_reserve_covers(db->reserve, commit));
     if (code == MDB_SUCCESS && vh_reserve_restock(db->reserve))
         reclaim(db);
+    vh_row_file_unmap(db->rows, db->file_bytes);
     return check(code, "write");
+}
+
+vh_disk vh_db_disk(vh_db *db)
+{
+    return vh_row_file_disk(db->rows);
 }
 
 bool vh_db_must_reopen(const vh_db *db)
@@ -253,7 +261,8 @@ size_t vh_db_room(const vh_db *db)
 
 vh_status vh_db_load(vh_db *db, vh_record_reader *read, void *context)
 {
-    VH_TRY(vh_scan(db->dir, &(vh_scanner){read, .context = context}, &db->digest));
+    VH_TRY(
+        vh_scan(db->dir, &(vh_scanner){read, .context = context, .skims_rows = true}, &db->digest));
     MDB_txn *txn;
     VH_TRY(check(mdb_txn_begin(db->env, NULL, MDB_RDONLY, &txn), "read"));
     int code = mdb_dbi_open(txn, NULL, 0, &db->dbi);
@@ -279,7 +288,7 @@ static vh_status db_init(vh_db *db, const char *dir)
     db->uncached_bytes = used_bytes(db, &(MDB_stat){0});
     db->dir = g_strdup(dir);
     db->reserve = vh_reserve_new(dir, db->env);
-    return VH_OK;
+    return vh_row_file_open(dir, db->env, &db->rows);
 }
 
 vh_status vh_db_open(const char *dir, vh_db **out)
@@ -296,6 +305,7 @@ void vh_db_free(vh_db *db)
     if (!db)
         return;
     vh_reserve_free(db->reserve);
+    vh_row_file_free(db->rows);
     mdb_env_close(db->env);
     g_free(db->dir);
     g_free(db);

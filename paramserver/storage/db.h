@@ -1,6 +1,7 @@
 /* A shard's records in LMDB, checksummed one by one and as a set. One thread at a time. */
 #pragma once
 
+#include "paramserver/storage/disk.h"
 #include "paramserver/storage/scan.h"
 
 typedef struct vh_db vh_db;
@@ -21,3 +22,6 @@ bool vh_db_must_reopen(const vh_db *db);
 
 /** The bytes that commits can still store, besides the reserve. Safe from any thread. */
 size_t vh_db_room(const vh_db *db);
+
+/** For the engine, on its own thread. Valid as long as `db`. */
+vh_disk vh_db_disk(vh_db *db);

@@ -164,7 +164,7 @@ static bool find_nodes(const walk *w, char *page, node *nodes, size_t count)
 }
 
 /* Sets `value->mv_data` to NULL if the value cannot be read. */
-static vh_status read_overflow(walk *w, uint64_t first, MDB_val *value)
+static vh_status read_overflow(walk *w, uint64_t first, bool skims, MDB_val *value)
 {
     page_head head;
     size_t size = sizeof head + value->mv_size;
@@ -175,7 +175,8 @@ static vh_status read_overflow(walk *w, uint64_t first, MDB_val *value)
         vh_span_clear(&w->scratch);
         VH_TRY(vh_span_new(size, &w->scratch));
     }
-    if (!read_at(w, first * w->page_bytes, w->scratch.data, size))
+    if (!read_at(w, first * w->page_bytes, w->scratch.data,
+                 skims ? MIN(size, sizeof head + 8) : size))
         return VH_OK;
     memcpy(&head, w->scratch.data, sizeof head);
     if (head.number == first && head.kind == OVERFLOW && head.run * w->page_bytes >= size &&
@@ -204,8 +205,9 @@ static bool take_free_pages(walk *w, const MDB_val *key, const MDB_val *value)
 static vh_status visit_record(walk *w, uint64_t page, const node *n)
 {
     MDB_val value = {n->head.size, n->after_key};
+    bool skims = !w->in_free_list && w->visitor->skims && w->visitor->skims(&n->key);
     if (n->head.flags == NODE_HAS_OVERFLOW)
-        VH_TRY(read_overflow(w, number_at(n->after_key), &value));
+        VH_TRY(read_overflow(w, number_at(n->after_key), skims, &value));
     if (!w->in_free_list)
         return w->visitor->record(w->visitor->context, &n->key, value.mv_data ? &value : NULL);
     return take_free_pages(w, &n->key, &value) ? VH_OK

@@ -20,6 +20,9 @@ typedef struct vh_page_visitor {
     /** With `hides`, records may be missing between the last one given and the next. */
     vh_status (*fault)(void *context, const char *what, bool hides);
     void *context;
+
+    /** If this gives true, only the first 8 bytes of a large value are read. May be NULL. */
+    bool (*skims)(const MDB_val *key);
 } vh_page_visitor;
 
 /** A missing or empty file has no records. With no `record` function, it checks only the header. */

@@ -38,6 +38,11 @@ bool vh_damage_fits(const vh_damage *damage, const vh_record_key *key)
     return damage->value && is_whole(&stored_key, damage->value);
 }
 
+static bool holds_rows(const MDB_val *key)
+{
+    return key->mv_size > 0 && *(const uint8_t *)key->mv_data == VH_TABLE_ROWS;
+}
+
 static vh_status take_record(void *context, const MDB_val *stored_key, const MDB_val *value)
 {
     scan *s = context;
@@ -48,7 +53,7 @@ static vh_status take_record(void *context, const MDB_val *stored_key, const MDB
         return report(s, &(vh_damage){"a record cannot be read", VH_LOSS_HERE, &key});
     const char *data = (char *)value->mv_data + sizeof(vh_checksum);
     size_t size = value->mv_size - sizeof(vh_checksum);
-    if (!is_whole(stored_key, value))
+    if (!(s->scanner->skims_rows && holds_rows(stored_key)) && !is_whole(stored_key, value))
         return report(s, &(vh_damage){"a checksum differs", VH_LOSS_HERE, &key, value});
     if (key.table == VH_TABLE_DIGEST && size == sizeof s->stored_digest) {
         memcpy(&s->stored_digest, data, size);
@@ -65,8 +70,8 @@ vh_status vh_scan(const char *dir, const vh_scanner *scanner, uint64_t *digest)
 {
     g_autofree char *path = g_build_filename(dir, VH_DATA_FILE, NULL);
     scan s = {scanner};
-    VH_TRY(vh_pages_walk(path,
-                         &(vh_page_visitor){scanner->read ? take_record : NULL, take_fault, &s}));
+    VH_TRY(vh_pages_walk(path, &(vh_page_visitor){scanner->read ? take_record : NULL, take_fault,
+                                                  &s, scanner->skims_rows ? holds_rows : NULL}));
     if (digest)
         *digest = s.digest;
     if (s.has_gaps || s.digest == s.stored_digest)

@@ -29,6 +29,9 @@ typedef struct vh_scanner {
     /** The scan goes on if this gives VH_OK. Without it, any damage ends it with VH_CORRUPT. */
     vh_status (*damaged)(void *context, const vh_damage *damage);
     void *context;
+
+    /** Neither read nor check the segments of tables, which are checked as they are used. */
+    bool skims_rows;
 } vh_scanner;
 
 /** Goes through the shard in `dir` in key order. `digest`, the checksums' sum, may be NULL. */

@@ -54,13 +54,16 @@ static vh_status restart(shard *s)
 {
     vh_engine_free(s->engine);
     *s = (shard){s->disk, .now = s->now, .refusal = s->refusal};
-    s->engine = vh_engine_new(
-        &(vh_engine_config){.send = take_reply, .context = s, .memory_bytes = MEMORY_BYTES});
+    s->engine = vh_engine_new(&(vh_engine_config){.send = take_reply,
+                                                  .context = s,
+                                                  .memory_bytes = MEMORY_BYTES,
+                                                  .disk = sim_disk_reader(s->disk)});
     for (GTreeNode *node = g_tree_node_first(s->disk); node; node = g_tree_node_next(node)) {
         size_t size;
         const char *data = g_bytes_get_data(g_tree_node_value(node), &size);
         VH_TRY(vh_engine_load(s->engine, g_tree_node_key(node), size ? data : "", size));
     }
+    VH_TRY(vh_engine_finish_loading(s->engine));
     vh_engine_start(s->engine, 2, s->now);
     tick(s);
     return VH_OK;

@@ -62,6 +62,7 @@ struct vh_sim {
     bool lose_next_reply;
     fiber *running;
     GAsyncQueue *yielded;
+    size_t memory_bytes;
 };
 
 static bool happens(vh_sim *sim, double chance)
@@ -140,7 +141,8 @@ static void server_sends(void *context, uint64_t peer, const vh_message *message
 
 static void start_server(server *s)
 {
-    s->engine = vh_engine_new(&(vh_engine_config){server_sends, s, (size_t)1 << 32});
+    s->engine = vh_engine_new(&(vh_engine_config){server_sends, s, s->sim->memory_bytes,
+                                                  .disk = sim_disk_reader(s->disk)});
     sim_disk_load(s->disk, s->engine);
     vh_engine_start(s->engine, (uint64_t)g_rand_int(s->sim->dice) << 8, s->sim->now);
     tick(s);
@@ -432,9 +434,9 @@ void sim_kill_after(vh_sim *sim, vh_client *client, int messages)
 vh_sim *sim_new(int servers, uint32_t seed)
 {
     vh_sim *sim = g_new(vh_sim, 1);
-    *sim = (vh_sim){g_rand_new_with_seed(seed), .server_count = servers,
+    *sim = (vh_sim){g_rand_new_with_seed(seed),     .server_count = servers,
                     .endpoints = g_ptr_array_new(), .connections = g_ptr_array_new(),
-                    .yielded = g_async_queue_new()};
+                    .yielded = g_async_queue_new(), .memory_bytes = (size_t)1 << 32};
     for (int i = 0; i < servers; i++) {
         sim->servers[i] = (server){sim, sim_disk_new()};
         start_server(&sim->servers[i]);
@@ -484,6 +486,11 @@ double sim_now(const vh_sim *sim)
 size_t sim_disk_bytes(const vh_sim *sim, int index)
 {
     return sim_disk_size(sim->servers[index].disk);
+}
+
+void sim_set_memory(vh_sim *sim, size_t bytes)
+{
+    sim->memory_bytes = bytes;
 }
 
 void sim_set_disk_full(vh_sim *sim, int index, bool full)

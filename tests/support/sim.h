@@ -42,6 +42,9 @@ size_t sim_disk_bytes(const vh_sim *sim, int server);
 
 /** Loses the server's memory, and any part of a commit under way. It is back after `seconds`. */
 void sim_crash(vh_sim *sim, int server, double seconds);
+
+/** The budget of each server that starts from now on. */
+void sim_set_memory(vh_sim *sim, size_t bytes);
 void sim_wipe(vh_sim *sim, int server);
 void sim_set_disk_full(vh_sim *sim, int server, bool full);
 void sim_lose_next_reply(vh_sim *sim);

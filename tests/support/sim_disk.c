@@ -46,6 +46,7 @@ void sim_disk_load(GTree *disk, vh_engine *engine)
         const char *data = g_bytes_get_data(g_tree_node_value(node), &size);
         assert_ok(vh_engine_load(engine, g_tree_node_key(node), data, size));
     }
+    assert_ok(vh_engine_finish_loading(engine));
 }
 
 size_t sim_disk_size(GTree *disk)
@@ -54,4 +55,26 @@ size_t sim_disk_size(GTree *disk)
     for (GTreeNode *node = g_tree_node_first(disk); node; node = g_tree_node_next(node))
         bytes += g_bytes_get_size(g_tree_node_value(node));
     return bytes;
+}
+
+static vh_status locate(void *disk, const vh_record_key *key, size_t size, uint64_t *address)
+{
+    GBytes *record = g_tree_lookup(disk, key);
+    assert_true(record && g_bytes_get_size(record) == size);
+    *address = (uintptr_t)g_bytes_get_data(record, NULL);
+    return VH_OK;
+}
+
+/* An address is a pointer, so the sanitizer finds any read of a deleted record. */
+static vh_status read_stored(void *disk, const vh_disk_read *reads, size_t count)
+{
+    (void)disk;
+    for (size_t i = 0; i < count; i++)
+        memcpy(reads[i].out, (const void *)(uintptr_t)reads[i].address, reads[i].size);
+    return VH_OK;
+}
+
+vh_disk sim_disk_reader(GTree *disk)
+{
+    return (vh_disk){locate, read_stored, disk};
 }

@@ -10,3 +10,6 @@ GTree *sim_disk_new(void);
 size_t sim_disk_store(GTree *disk, const vh_commit *commit, guint bulk_count, bool whole);
 void sim_disk_load(GTree *disk, vh_engine *engine);
 size_t sim_disk_size(GTree *disk);
+
+/** For an engine's config. */
+vh_disk sim_disk_reader(GTree *disk);

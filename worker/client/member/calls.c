@@ -25,6 +25,7 @@ vh_status vh_member_write(vh_member *member, const vh_group_call *call, const vh
     g_autoptr(vh_batch) batch = vh_batch_new(member->client, flags);
     for (int shard = 0; shard < member->client->shard_count; shard++)
         add_call(member, batch, shard, call);
+    batch->averaged = call->kind == VH_GROUP_CALL(ROUND);
     VH_TRY(vh_batch_add_updates(batch, updates, count, VH_NO_WAIT));
     VH_TRY(vh_batch_apply(batch, VH_NO_WAIT));
     if (call->kind == VH_GROUP_CALL(ROUND) || call->kind == VH_GROUP_CALL(WAIT))

@@ -127,6 +127,18 @@ vh_status vh_batch_pack(const vh_batch *batch, const vh_tensor *value,
     return VH_OK;
 }
 
+vh_status vh_batch_pass_on_staging(vh_batch *batch, int shard)
+{
+    size_t cost = vh_draft_cost(&batch->shards[shard].staging);
+    if (cost <= STAGING_BYTES)
+        return VH_OK;
+    VH_TRY(vh_window_make_room(batch->client, cost));
+    VH_TRY(vh_failure_report(&batch->receipt->failure));
+    /* Staged bytes are written once, so there is nothing to gain by waiting. */
+    send(batch, shard, header_for(VH_FINISH(KEEP), true), batch->receipt);
+    return VH_OK;
+}
+
 vh_status vh_batch_fill(vh_batch *batch, const vh_variable *variable, int shard, uint64_t part,
                         const vh_box *box, const vh_tensor *value, const vh_selection *selection)
 {
@@ -142,12 +154,7 @@ vh_status vh_batch_fill(vh_batch *batch, const vh_variable *variable, int shard,
             op->start = vh_arena_copy(draft->arena, box->start, op->n_start * sizeof *op->start);
         }
         VH_TRY(vh_batch_pack(batch, value, selection, offset, op->bytes, &draft->payload));
-        if (vh_draft_cost(draft) > STAGING_BYTES) {
-            VH_TRY(vh_window_make_room(batch->client, vh_draft_cost(draft)));
-            VH_TRY(vh_failure_report(&batch->receipt->failure));
-            /* Staged bytes are written once, so there is nothing to gain by waiting. */
-            send(batch, shard, header_for(VH_FINISH(KEEP), true), batch->receipt);
-        }
+        VH_TRY(vh_batch_pass_on_staging(batch, shard));
     }
     return VH_OK;
 }

@@ -16,7 +16,10 @@ typedef struct vh_batch {
     uint64_t transaction; /**< Its serial. */
     uint64_t snapshot;    /**< Where staged copies come from. */
     vh_receipt *receipt;
-    bool urgent; /**< Someone waits for the outcome. */
+    bool urgent;   /**< Someone waits for the outcome. */
+    bool averaged; /**< The servers combine its updates with other workers'. */
+    size_t inline_bytes;
+    uint64_t operands_staged;
     vh_batch_shard shards[];
 } vh_batch;
 
@@ -42,6 +45,9 @@ vh_arena *vh_batch_arena(const vh_batch *batch, int shard);
 /** Adds a STAGE of a part of zeros. The op lasts until the next vh_batch_fill(). */
 vh_wire_op *vh_batch_stage(vh_batch *batch, const vh_variable *variable, int shard, uint64_t part,
                            vh_dtype dtype, const vh_shape *shape);
+
+/** Sends the shard's staging if there is enough of it. */
+VH_NODISCARD vh_status vh_batch_pass_on_staging(vh_batch *batch, int shard);
 
 /** Streams a selection of `value` into `box` of a staged part, or with NULL into all of it. */
 VH_NODISCARD vh_status vh_batch_fill(vh_batch *batch, const vh_variable *variable, int shard,

@@ -2,6 +2,7 @@
 #include "worker/client/variable/handle.h"
 
 #include "common/box.h"
+#include "worker/client/table/handle.h"
 
 static Vh__Tf__VariableDef *describe_definition(vh_arena *arena, const vh_variable_def *definition)
 {
@@ -27,6 +28,7 @@ Vh__Stored__Descriptor *vh_variable_describe(vh_arena *arena, const vh_variable 
     descriptor->n_dims = rank;
     descriptor->dims = (int64_t *)variable->shape.dims;
     descriptor->optimizer = vh_optimizer_text(arena, &variable->optimizer);
+    descriptor->table = vh_table_settings_text(arena, variable->table);
     if (variable->definition)
         descriptor->definition = describe_definition(arena, variable->definition);
     for (int i = 0; i < variable->slice_count; i++) {
@@ -69,6 +71,8 @@ vh_status vh_variable_from_descriptor(vh_client *client, const Vh__Stored__Descr
         VH_TRY(read_slice(variable, i, descriptor->slices[i]));
     if (*descriptor->optimizer)
         VH_TRY(vh_optimizer_from_json(descriptor->optimizer, &variable->optimizer));
+    if (*descriptor->table)
+        VH_TRY(vh_table_read_settings(variable, descriptor->table));
     const Vh__Tf__VariableDef *def = descriptor->definition;
     if (def)
         vh_variable_set_definition(variable,
@@ -98,6 +102,7 @@ vh_status vh_variable_from_entry(vh_client *client, const vh_wire_entry *entry, 
 
 static vh_status compare(const vh_variable *wanted, const vh_variable *stored)
 {
+    VH_TRY(vh_table_match(stored, wanted));
     if (stored->dtype != wanted->dtype)
         return vh_fail(VH_MISMATCH, "its dtype is %s, not %s", vh_dtype_name(stored->dtype),
                        vh_dtype_name(wanted->dtype));

@@ -1,6 +1,7 @@
 #include "worker/client/variable/handle.h"
 
 #include "common/crc.h"
+#include "worker/client/table/handle.h"
 
 #define PART_BITS 12
 _Static_assert(VH_MAX_PARTITIONS *VH_PLANES <= 1 << PART_BITS, "parts fit below the id");
@@ -32,6 +33,7 @@ void vh_variable_free(vh_variable *variable)
     vh_variable_set_definition(variable, NULL);
     vh_variable_free(variable->whole);
     vh_client_unref(variable->client);
+    g_free(variable->table);
     g_free(variable->name);
     g_free(variable);
 }
@@ -167,6 +169,7 @@ static vh_variable *copy_slices(const vh_variable *variable, const char *name,
 {
     vh_variable *copy = vh_variable_alloc(variable->client, name, variable->dtype, shape, count);
     copy->id = variable->id;
+    copy->table = g_memdup2(variable->table, sizeof *variable->table);
     for (int i = 0; i < count; i++) {
         vh_box box = vh_variable_slice_box(variable, first + i);
         if (count == 1)
@@ -194,6 +197,7 @@ vh_status vh_variable_slot(const vh_variable *variable, const char *name, vh_var
 {
     VH_REQUIRE(variable && name && out);
     *out = NULL;
+    VH_TRY(vh_variable_check_not_table(variable, "give its slots but in a scan"));
     vh_slot slots[VH_MAX_SLOTS];
     int count = list_slots(variable, slots), index = 0;
     while (index < count && strcmp(slots[index].name, name) != 0)
@@ -213,6 +217,7 @@ vh_status vh_variable_slice(const vh_variable *variable, int slice, vh_variable 
 {
     VH_REQUIRE(variable && out);
     *out = NULL;
+    VH_TRY(vh_variable_check_not_table(variable, "be sliced"));
     VH_REQUIRE(slice >= 0 && slice < variable->slice_count);
     g_autofree char *name = g_strdup_printf("%s/part_%d", variable->name, slice);
     vh_box box = vh_variable_slice_box(variable, slice);
@@ -234,6 +239,8 @@ vh_status vh_variable_check_value(const vh_variable *variable, const vh_tensor *
                                   const vh_shape *shape)
 {
     VH_REQUIRE(value);
+    if (shape == &variable->shape)
+        VH_TRY(vh_variable_check_not_table(variable, "be written without ids"));
     if (vh_tensor_dtype(value) != variable->dtype)
         return vh_fail(VH_INVALID_ARGUMENT, "variable '%s' has the dtype %s, not %s",
                        variable->name, vh_dtype_name(variable->dtype),

@@ -25,6 +25,7 @@ struct vh_variable {
     int64_t *bounds;        /**< For each slice, its start and then its size. */
     vh_optimizer optimizer; /**< As created. */
     vh_variable_def *definition;
+    vh_table_settings *table; /**< If it is one. */
 
     vh_variable *whole;          /**< Set if this is a slot or a slice of another. */
     uint64_t snapshot;           /**< Set if it reads from one, */

@@ -78,7 +78,10 @@ static vh_status take_entries(vh_client *client, const listing *l, vh_variable_l
             vh_variable *variable;
             VH_TRY(vh_variable_from_entry(client, reply->entries[i], &variable));
             variable->snapshot = l->snapshot;
-            g_ptr_array_add(variables, variable);
+            if (variable->table && !(l->flags & VH_WITH_TABLES))
+                vh_variable_free(variable);
+            else
+                g_ptr_array_add(variables, variable);
         }
     }
     *out = vh_variable_list_from(g_steal_pointer(&variables));

@@ -1,6 +1,7 @@
 /* The calls on one variable, each made of an update or a transaction. */
 #include "common/box.h"
 #include "common/tensor.h"
+#include "worker/client/table/handle.h"
 #include "worker/client/variable/errand.h"
 #include "worker/client/variable/transaction.h"
 
@@ -208,6 +209,7 @@ static vh_status move(const vh_variable *variable, const vh_layout *layout, vh_v
     vh_variable_state state;
     g_autoptr(vh_transaction) transaction = NULL;
     g_autoptr(vh_variable) moved = NULL;
+    VH_TRY(vh_variable_check_not_table(variable, "be moved"));
     VH_TRY(vh_variable_stat(variable, &state));
     vh_variable_spec spec = {variable->name,   variable->dtype, variable->shape,     *layout,
                              &state.optimizer, state.steps,     variable->definition};

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/box.h"
+#include "worker/client/table/handle.h"
 
 /* Smaller variables live on their name's shard, so that one server can create or delete them. */
 #define AT_HOME_BELOW ((size_t)64 << 10)
@@ -147,5 +148,7 @@ vh_status vh_variable_plan(vh_client *client, const vh_variable_spec *spec, vh_v
 {
     VH_REQUIRE(spec);
     VH_TRY(vh_name_check(spec->name, "variable"));
+    if (spec->table)
+        return vh_context(vh_table_plan(client, spec, out), "table '%s'", spec->name);
     return vh_context(plan(client, spec, out), "variable '%s'", spec->name);
 }

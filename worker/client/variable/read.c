@@ -3,6 +3,7 @@
 #include "common/tensor.h"
 #include "worker/client/link/pending.h"
 #include "worker/client/link/turn.h"
+#include "worker/client/table/gather.h"
 #include "worker/client/variable/fetch.h"
 #include "worker/client/variable/strings.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     vh_tensor **values;    /* By read: the tensor that is filled, which the caller gets, */
     vh_tensor **shared;    /* unless there is one here. NULL without VH_SHARE. */
     vh_fetch *fetch;
+    vh_gathers *gathers; /* From tables. */
 } reading;
 
 static void add_source(reading *r, vh_source source)
@@ -56,6 +58,10 @@ static vh_status plan_read(reading *r, const vh_read *read, size_t index)
 {
     const vh_variable *variable = read->variable;
     VH_REQUIRE(!read->box || !read->ids);
+    if (read->bags)
+        VH_TRY(vh_variable_check_is_table(variable));
+    if (variable->table)
+        return vh_gathers_add(&r->gathers, read, &r->values[index]);
     vh_rows rows;
     if (read->ids)
         VH_TRY(vh_rows_check(r->arena, variable, read->ids, &rows));
@@ -142,6 +148,7 @@ static void prepare_fetch(reading *r)
 static void drop_fetch(reading *r)
 {
     g_clear_pointer(&r->fetch, vh_fetch_free);
+    vh_gathers_rewind(r->gathers);
     drop_string_bytes(r);
 }
 
@@ -150,7 +157,11 @@ static vh_status fetch_all(vh_pending *pending, reading *r)
     bool published = r->reads[0].variable->published;
     if (!r->fetch)
         prepare_fetch(r);
-    vh_status status = vh_fetch_advance(r->fetch);
+    vh_status status = vh_gathers_advance(r->gathers, r->snapshot);
+    if (status == VH_OK || status == VH_NOT_YET) {
+        vh_status of_variables = vh_fetch_advance(r->fetch);
+        status = of_variables == VH_OK ? status : of_variables;
+    }
     /* A published version never changes, so its parts serve unpinned while they last. */
     if (status == VH_ABORTED && (!r->snapshot || published)) {
         r->snapshot = 0;
@@ -182,6 +193,7 @@ static void clear(vh_pending *pending)
 {
     reading *r = pending->state;
     drop_fetch(r);
+    vh_gathers_free(r->gathers);
     for (size_t i = 0; i < r->count; i++) {
         if (r->shared)
             vh_tensor_free(r->shared[i]);
@@ -244,8 +256,9 @@ static vh_status start(vh_client *client, const vh_read *reads, size_t count, un
         VH_TRY(copy_reads(r));
     VH_TRY(plan_all(r, flags));
     prepare_fetch(r);
-    pending->cost = vh_fetch_cost(r->fetch);
-    pending->has_rounds = vh_fetch_has_rounds(r->fetch);
+    pending->cost = vh_fetch_cost(r->fetch) + vh_gathers_cost(r->gathers);
+    pending->has_rounds = vh_fetch_has_rounds(r->fetch) || vh_gathers_have_rounds(r->gathers);
+    VH_TRY(vh_gathers_announce(r->gathers));
     VH_TRY(vh_pending_start(pending));
     *out = g_steal_pointer(&pending);
     return VH_OK;

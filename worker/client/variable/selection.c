@@ -4,8 +4,6 @@
 
 #include "common/box.h"
 
-#define MAX_IDS ((int64_t)1 << 28)
-
 vh_selection vh_select_box(vh_arena *arena, vh_dtype dtype, const vh_shape *shape,
                            const vh_box *box)
 {
@@ -39,7 +37,7 @@ vh_status vh_rows_check(vh_arena *arena, const vh_variable *variable, const vh_t
     if (variable->shape.rank == 0)
         return vh_fail(VH_INVALID_ARGUMENT, "variable '%s' is a scalar, and has no rows",
                        variable->name);
-    if (vh_tensor_count(ids) > MAX_IDS)
+    if (vh_tensor_count(ids) > VH_MAX_IDS)
         return vh_fail(VH_LIMIT, "one call takes at most 2^28 row ids");
     VH_TRY(shape_of_rows(variable, ids, &out->shape));
     out->count = vh_tensor_count(ids);

@@ -19,6 +19,8 @@ typedef struct vh_selection {
 vh_selection vh_select_box(vh_arena *arena, vh_dtype dtype, const vh_shape *shape,
                            const vh_box *box);
 
+#define VH_MAX_IDS ((int64_t)1 << 28)
+
 /** Row ids that have been checked against their variable. */
 typedef struct vh_rows {
     const int64_t *ids;

@@ -4,6 +4,7 @@
 
 #include "common/box.h"
 #include "worker/client/link/turn.h"
+#include "worker/client/table/page.h"
 #include "worker/client/variable/catalog.h"
 #include "worker/client/variable/placement.h"
 
@@ -98,12 +99,16 @@ static vh_status stage_new_slice(vh_transaction *transaction, const vh_variable 
         return vh_batch_stage_strings(batch, variable, slice, NULL);
     vh_wire_op *op =
         vh_batch_stage(batch, variable, where->shard, where->part, variable->dtype, &box.size);
+    vh_arena *arena = batch->shards[where->shard].staging.arena;
+    if (variable->table)
+        vh_table_describe_stage(arena, variable, where->shard, op);
     if (!variable->optimizer.kind)
         return VH_OK;
 
-    vh_arena *arena = batch->shards[where->shard].staging.arena;
     op->optimizer = vh_optimizer_text(arena, spec->optimizer);
     op->number = spec->steps;
+    if (variable->table)
+        return VH_OK;
     vh_slot slots[VH_MAX_SLOTS];
     for (int i = 0, count = vh_optimizer_slots(spec->optimizer, slots); i < count; i++) {
         op = vh_batch_stage(batch, variable, where->shard, where->part + 1 + i, variable->dtype,
@@ -117,7 +122,7 @@ static vh_status stage_new_slice(vh_transaction *transaction, const vh_variable 
 
 void vh_batch_drop_parts(vh_batch *batch, const vh_variable *variable)
 {
-    int planes = 1 + vh_variable_slot_count(variable);
+    int planes = variable->table ? 1 : 1 + vh_variable_slot_count(variable);
     for (int slice = 0; slice < variable->slice_count; slice++) {
         for (int plane = 0; plane < planes; plane++)
             vh_batch_change(batch, VH_WIRE_OP(DROP), variable, slice, plane);
@@ -140,7 +145,7 @@ static bool fits_in_place(const vh_variable *planned, const vh_layout *layout,
                           const vh_variable *old)
 {
     if (planned->dtype != old->dtype || !vh_shape_equal(&planned->shape, &old->shape) ||
-        planned->optimizer.kind != old->optimizer.kind)
+        planned->optimizer.kind != old->optimizer.kind || vh_table_match(old, planned) != VH_OK)
         return false;
     for (int i = 0; i < VH_MAX_SLOTS; i++) {
         if (g_strcmp0(vh_variable_slot_name(planned, i), vh_variable_slot_name(old, i)) != 0)
@@ -247,6 +252,7 @@ static vh_status write_box(vh_transaction *transaction, const vh_variable *varia
                            const int64_t *start, const vh_tensor *value)
 {
     VH_TRY(vh_variable_check_writable(variable, transaction->client));
+    VH_TRY(vh_variable_check_not_table(variable, "be written without ids"));
     VH_TRY(vh_variable_check_value(
         variable, value, start && variable->dtype != VH_STRING ? NULL : &variable->shape));
     vh_box written = vh_box_whole(vh_tensor_shape(value));
@@ -264,6 +270,15 @@ vh_status vh_transaction_write(vh_transaction *transaction, const vh_variable *v
 {
     BEGIN_STEP(transaction);
     return end_step(transaction, write_box(transaction, variable, start, value));
+}
+
+vh_status vh_transaction_write_page(vh_transaction *transaction, const vh_variable *table,
+                                    const vh_table_page *page)
+{
+    BEGIN_STEP(transaction);
+    VH_TRY(vh_variable_check_is_table(table));
+    VH_REQUIRE(g_hash_table_contains(transaction->staged, &table->id));
+    return end_step(transaction, vh_batch_load_page(transaction->batch, table, page));
 }
 
 vh_status vh_transaction_delete(vh_transaction *transaction, const vh_variable *variable)

@@ -3,15 +3,12 @@
 
 #include "common/tensor.h"
 #include "worker/client/link/turn.h"
-
-/* Past this much in one call, operands are staged first, so that no message outgrows the window. */
-#define INLINE_BYTES ((size_t)32 << 20)
+#include "worker/client/table/update.h"
+#include "worker/client/variable/operand.h"
 
 typedef struct {
     vh_batch *batch;
     vh_arena *arena;
-    size_t inline_bytes;
-    uint64_t operands_staged;
 } updating;
 
 static vh_status check_variables(const vh_client *client, const vh_update *update)
@@ -57,23 +54,6 @@ static vh_status check_update(const vh_client *client, const vh_update *update, 
     return VH_OK;
 }
 
-static vh_status add_operand(updating *u, const vh_update *update, int shard, vh_wire_op *op,
-                             const vh_selection *selection)
-{
-    op->has_operand = true;
-    if (u->inline_bytes + selection->bytes <= INLINE_BYTES ||
-        selection->bytes < VH_OWN_FRAME_BYTES) {
-        u->inline_bytes += op->bytes = selection->bytes;
-        return vh_batch_pack(u->batch, update->operand, selection, 0, selection->bytes,
-                             &u->batch->shards[shard].changes.payload);
-    }
-    op->source = ++u->operands_staged;
-    vh_batch_stage(u->batch, update->variables[0], shard, op->source, VH_UINT8,
-                   VH_SHAPE((int64_t)selection->bytes));
-    return vh_batch_fill(u->batch, update->variables[0], shard, op->source, NULL, update->operand,
-                         selection);
-}
-
 static vh_status add_slice(updating *u, const vh_update *update, int slice,
                            const vh_selection *selection)
 {
@@ -100,7 +80,9 @@ static vh_status add_slice(updating *u, const vh_update *update, int slice,
         VH_TRY(vh_payload_reserve(&draft->payload, op->id_count * sizeof(int64_t), &ids));
         memcpy(ids, selection->ids, op->id_count * sizeof(int64_t));
     }
-    return update->operand ? add_operand(u, update, shard, op, selection) : VH_OK;
+    return update->operand
+               ? vh_batch_add_operand(u->batch, variable, shard, op, update->operand, selection)
+               : VH_OK;
 }
 
 static vh_status add_strings(updating *u, const vh_update *update)
@@ -121,6 +103,10 @@ static vh_status add_strings(updating *u, const vh_update *update)
 static vh_status add_update(updating *u, const vh_update *update)
 {
     const vh_variable *variable = update->variables[0];
+    if (update->bags)
+        VH_TRY(vh_variable_check_is_table(variable));
+    if (variable->table)
+        return vh_table_add_update(u->batch, update);
     if (variable->dtype == VH_STRING)
         return add_strings(u, update);
     vh_rows rows;

@@ -1,0 +1,132 @@
+#include "paramserver/storage/row_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "paramserver/storage/codec.h"
+#include "paramserver/storage/directory.h"
+
+/* A large value follows the header of its first page, which starts with the page's number. */
+#define PAGE_HEADER_BYTES 16
+
+struct vh_row_file {
+    MDB_env *env;
+    int fd;
+    char *map; /* NULL until a segment is located. */
+};
+
+vh_status vh_row_file_open(const char *dir, MDB_env *env, vh_row_file **out)
+{
+    g_autofree char *path = g_build_filename(dir, VH_DATA_FILE, NULL);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return vh_fail(VH_IO, "cannot open the data file: %s", g_strerror(errno));
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    *out = g_new(vh_row_file, 1);
+    **out = (vh_row_file){env, fd};
+    return VH_OK;
+}
+
+void vh_row_file_free(vh_row_file *file)
+{
+    if (file)
+        close(file->fd);
+    g_free(file);
+}
+
+bool vh_row_file_is_used(const vh_row_file *file)
+{
+    return file->map != NULL;
+}
+
+void vh_row_file_unmap(const vh_row_file *file, size_t file_bytes)
+{
+    if (file->map)
+        madvise(file->map, file_bytes, MADV_DONTNEED);
+}
+
+/* LMDB does not tell where its map is. */
+static void find_map(vh_row_file *file, char *large_value)
+{
+    MDB_stat tree;
+    MDB_envinfo info;
+    uint64_t page;
+    mdb_env_stat(file->env, &tree);
+    mdb_env_info(file->env, &info);
+    memcpy(&page, large_value - PAGE_HEADER_BYTES, sizeof page);
+    file->map = large_value - PAGE_HEADER_BYTES - page * tree.ms_psize;
+    madvise(file->map, info.me_mapsize, MADV_RANDOM);
+}
+
+static int look_up(MDB_env *env, const vh_record_key *key, MDB_val *value)
+{
+    MDB_txn *txn;
+    MDB_dbi dbi;
+    vh_key_bytes space;
+    MDB_val stored_key = vh_encode_key(key, &space);
+    int code = mdb_txn_begin(env, NULL, MDB_RDONLY, &txn);
+    if (code != MDB_SUCCESS)
+        return code;
+    code = mdb_dbi_open(txn, NULL, 0, &dbi);
+    if (code == MDB_SUCCESS)
+        code = mdb_get(txn, dbi, &stored_key, value);
+    mdb_txn_abort(txn);
+    return code;
+}
+
+static vh_status locate(void *context, const vh_record_key *key, size_t size, uint64_t *address)
+{
+    vh_row_file *file = context;
+    MDB_val value;
+    int code = look_up(file->env, key, &value);
+    if (code != MDB_SUCCESS)
+        return vh_fail(code < 0 ? VH_CORRUPT : VH_IO, "cannot read the data file: %s",
+                       mdb_strerror(code));
+    if (value.mv_size != sizeof(vh_checksum) + size)
+        return vh_fail(VH_CORRUPT, "the data file is damaged: a segment has the wrong size");
+    if (!file->map)
+        find_map(file, value.mv_data);
+    *address = (char *)value.mv_data + sizeof(vh_checksum) - file->map;
+    return VH_OK;
+}
+
+static vh_status read_waiting(int fd, const vh_disk_read *wanted)
+{
+    for (size_t done = 0; done < wanted->size;) {
+        ssize_t got =
+            pread(fd, wanted->out + done, wanted->size - done, (off_t)(wanted->address + done));
+        if (got == 0)
+            return vh_fail(VH_CORRUPT, "the data file is truncated");
+        if (got < 0 && errno != EINTR)
+            return vh_fail(VH_IO, "cannot read the data file: %s", g_strerror(errno));
+        done += MAX(got, 0);
+    }
+    return VH_OK;
+}
+
+/* What the page cache lacks is all asked for before any of it is awaited. */
+static vh_status read_all(void *context, const vh_disk_read *reads, size_t count)
+{
+    int fd = ((vh_row_file *)context)->fd;
+    g_autofree size_t *late = g_new(size_t, count);
+    size_t late_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const vh_disk_read *wanted = &reads[i];
+        if (preadv2(fd, &(struct iovec){wanted->out, wanted->size}, 1, (off_t)wanted->address,
+                    RWF_NOWAIT) == (ssize_t)wanted->size)
+            continue;
+        posix_fadvise(fd, (off_t)wanted->address, (off_t)wanted->size, POSIX_FADV_WILLNEED);
+        late[late_count++] = i;
+    }
+    for (size_t i = 0; i < late_count; i++)
+        VH_TRY(read_waiting(fd, &reads[late[i]]));
+    return VH_OK;
+}
+
+vh_disk vh_row_file_disk(vh_row_file *file)
+{
+    return (vh_disk){locate, read_all, file};
+}
