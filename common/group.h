@@ -5,6 +5,7 @@
 
 #include "common/wire.h"
 #include "proto/group.pb-c.h"
+#include "varhold/cluster.h"
 #include "varhold/round.h"
 
 typedef Vh__Group__Settings vh_group_settings;

@@ -15,8 +15,7 @@
  */
 #pragma once
 
-#include "varhold/cluster.h"
-#include "varhold/variable.h"
+#include "varhold/transaction.h"
 
 VH_BEGIN_DECLS
 
@@ -39,9 +38,6 @@ typedef struct vh_consistency {
     double wait;        /**< Seconds before the others go on without a worker. Default 30. */
 } vh_consistency;
 
-/** Fails, naming the cause, unless a job of that many workers can have these settings. */
-VH_API VH_NODISCARD vh_status vh_consistency_check(const vh_consistency *consistency, int workers);
-
 /** Zeros mean defaults. Set `size` to `sizeof(vh_member_options)`. */
 typedef struct vh_member_options {
     size_t size;
@@ -59,6 +55,9 @@ typedef struct vh_member_options {
      */
     bool any_share;
 } vh_member_options;
+
+/** Fills in the defaults and checks all but the job's name, as joining does. */
+VH_API VH_NODISCARD vh_status vh_member_options_complete(vh_member_options *options);
 
 /** What to train on. Until a worker is missing or dropped, the share is its rank. */
 typedef struct vh_assignment {
@@ -111,5 +110,12 @@ VH_API VH_NODISCARD vh_status vh_member_leave(vh_member *member, uint64_t *step)
 
 /** Frees it without a word, as if the worker had died. Accepts NULL. */
 VH_API void vh_member_free(vh_member *member);
+
+/**
+ * Makes the transaction set the shares `first` to `end` - 1 of a job back to step 0. From share 0
+ * on, that also fences the job's workers.
+ */
+VH_API VH_NODISCARD vh_status vh_transaction_reset_job(vh_transaction *transaction, const char *job,
+                                                       int first, int end);
 
 VH_END_DECLS

@@ -47,7 +47,8 @@ static vh_status check_join(vh_job *job, bool *is_alone)
     *is_alone = true;
     for (uint32_t rank = 0; group && rank < group->workers; rank++) {
         const Vh__Group__Seat *seat = group->record->seats[rank];
-        if (rank == call->rank || seat->absent || !vh_lease_is_connected(job->engine, seat->lease))
+        if (rank == call->rank || seat->absent || seat->left ||
+            !vh_lease_is_connected(job->engine, seat->lease))
             continue;
         if (seat->lease == job->peer->lease->id)
             return vh_fail(VH_INVALID_ARGUMENT,
@@ -88,6 +89,7 @@ static vh_status join(vh_job *job)
     Vh__Group__Seat *seat = record->seats[call->rank];
     if (call->is_home || call->claim >= seat->joined) {
         vh_job_unpark(group->seats[call->rank].job);
+        seat->left = false;
         seat->lease = job->peer->lease->id;
         seat->joined = call->is_home ? seat->claim : call->claim;
         group->seats[call->rank].heard = true;
@@ -100,6 +102,7 @@ static vh_status join(vh_job *job)
 
 static void leave(vh_group *group, const vh_job *job)
 {
+    group->record->seats[job->call->rank]->left = true;
     for (uint32_t share = 0; share < group->workers; share++) {
         if (vh_share_owner(group, share) != job->peer->lease->id)
             continue;

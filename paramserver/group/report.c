@@ -29,7 +29,7 @@ static void visit_group(const vh_group *group, void (*visit)(void *, const vh_wo
             .lease = seat->lease,
             .step = step,
             .staleness = step - MIN(step, slowest),
-            .connected = vh_lease_is_connected(group->engine, seat->lease),
+            .connected = !seat->left && vh_lease_is_connected(group->engine, seat->lease),
             .absent = seat->absent,
             .waits = group->seats[rank].job != NULL,
             .awaited = settings->mode == VH_SYNCHRONOUS ? vh_round_awaits(group, rank)

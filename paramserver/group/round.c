@@ -71,7 +71,7 @@ static bool has_heard_everyone(const vh_group *group)
     for (uint32_t rank = 0; rank < group->workers; rank++) {
         const Vh__Group__Seat *stored = group->record->seats[rank];
         const vh_lease *lease = vh_lease_find(group->engine, stored->lease);
-        if (!group->seats[rank].heard && lease &&
+        if (!group->seats[rank].heard && lease && !stored->left &&
             !(stored->absent && vh_lease_is_gone(group->engine, lease)))
             return false;
     }
@@ -130,6 +130,14 @@ static bool can_end(const vh_group *group, const draft *round)
            has_heard_everyone(group);
 }
 
+static void make_void(vh_decision *decision)
+{
+    for (size_t i = 0; i < decision->n_attendees; i++)
+        decision->attendees[i]->step = 0;
+    decision->ends_step = true;
+    decision->full = false;
+}
+
 /* NULL if the round must go on. */
 static vh_decision *decide(const vh_group *group, vh_arena *arena)
 {
@@ -146,11 +154,8 @@ static vh_decision *decide(const vh_group *group, vh_arena *arena)
 
     /* Workers that are all told to stop do so a step apart. No short round may come of that. */
     if (round.someone_leaves && needs_all && settings->any_share &&
-        decision->n_attendees == group->workers) {
-        for (size_t i = 0; i < decision->n_attendees; i++)
-            decision->attendees[i]->step = 0;
-        decision->ends_step = true;
-    }
+        decision->n_attendees == group->workers)
+        make_void(decision);
     return decision;
 }
 
@@ -175,7 +180,6 @@ static void open_next_round(vh_group *group, const vh_decision *decision)
 static void note_refusal(vh_group *group, const vh_job *job)
 {
     group->seats[job->call->rank].refused = job->request->number;
-    vh_engine_hurry(group->engine, group->engine->next->serial);
     group->engine->stirred = true;
 }
 
@@ -186,28 +190,41 @@ static bool follows_refusal(const vh_group *group, const vh_job *job)
     return last && last->outcome->number == group->seats[job->call->rank].refused;
 }
 
-/*
- * All of the round's writes end here together, so that one commit holds them. A round that is
- * refused stays open, so that the job resumes there.
- */
-static void end_round(vh_group *group, const vh_decision *decision, vh_arena *arena)
+/* Gives false if one of them must wait. */
+static bool find_writes(const vh_group *group, const vh_decision *decision, GPtrArray *writes)
 {
-    vh_job **writes = vh_arena_alloc(arena, group->workers * sizeof *writes);
-    size_t count = 0;
     for (size_t i = 0; i < decision->n_attendees; i++) {
         vh_job *job = write_of(group, decision->attendees[i]->rank);
         if (!job || decision->attendees[i]->step == 0)
             continue;
         if (vh_write_must_wait(job))
-            return;
-        writes[count++] = job;
+            return false;
+        g_ptr_array_add(writes, job);
     }
-    if (!vh_merge_writes(writes, count)) {
-        for (size_t i = 0; i < count && vh_write_has_ended(writes[i]); i++)
-            note_refusal(group, writes[i]);
+    return true;
+}
+
+/*
+ * All of the round's writes end here together, so that one commit holds them. If they are refused,
+ * the round is void. Where other servers may have made it, it stays open, to be resumed.
+ */
+static void end_round(vh_group *group, vh_decision *decision, bool others_await_it)
+{
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+    if (!find_writes(group, decision, found))
         return;
+    vh_job *const *writes = (vh_job *const *)found->pdata;
+    if (!vh_merge_writes(writes, found->len)) {
+        if (!vh_write_has_ended(writes[0]))
+            return;
+        vh_engine_hurry(group->engine, group->engine->next->serial);
+        for (guint i = 0; !others_await_it && i < found->len; i++)
+            note_refusal(group, writes[i]);
+        if (!others_await_it)
+            return;
+        make_void(decision);
     }
-    for (size_t i = 0; i < count; i++)
+    for (guint i = 0; i < found->len; i++)
         group->record->seats[writes[i]->call->rank]->absent = false;
     for (size_t i = 0; decision->ends_step && i < decision->n_attendees; i++) {
         if (decision->attendees[i]->step > 0)
@@ -216,17 +233,28 @@ static void end_round(vh_group *group, const vh_decision *decision, vh_arena *ar
     open_next_round(group, decision);
 }
 
-static void try_to_end(vh_group *group, vh_job *job)
+static void try_to_end(vh_group *group)
 {
     g_autoptr(vh_arena) arena = vh_arena_new();
-    vh_decision *decision = find_told(group, arena);
+    vh_decision *told = find_told(group, arena);
+    vh_decision *own = told ? NULL : decide(group, arena);
+    if (own)
+        end_round(group, own, own->by_home && group->record->is_home);
+    else if (told && has_all_of(group, told))
+        end_round(group, told, false);
+}
+
+/* While the disk fails, a refusal would leave this server without a round that the others have. */
+static void await_round(vh_group *group, vh_job *job)
+{
+    vh_group_park(group, job);
     if (group->stalled_since == 0)
         group->stalled_since = group->engine->now;
-    /* A refusal would leave this server without a round that the others have. */
     if (group->engine->trouble)
         vh_job_wait_and_poll(job);
-    else if (decision ? has_all_of(group, decision) : (decision = decide(group, arena)) != NULL)
-        end_round(group, decision, arena);
+    else
+        try_to_end(group);
+    job->waits = job->parked != NULL;
 }
 
 void vh_round_take_write(vh_group *group, vh_job *job)
@@ -240,9 +268,7 @@ void vh_round_take_write(vh_group *group, vh_job *job)
         vh_write_skip(job, vh_fail(VH_ABORTED, "the round before it was refused"));
         note_refusal(group, job);
     } else {
-        vh_group_park(group, job);
-        try_to_end(group, job);
-        job->waits = job->parked != NULL;
+        await_round(group, job);
     }
 }
 
@@ -301,4 +327,7 @@ void vh_round_give_up(vh_group *group, const vh_group_call *call)
         if (!group->seats[rank].job)
             vh_group_set_absent(group, rank, true);
     }
+    /* The writes that wait may all be on other servers. */
+    if (!group->engine->trouble)
+        try_to_end(group);
 }

@@ -12,9 +12,9 @@
 
 #define REFUSE(...) vh_fail(VH_INVALID_ARGUMENT, __VA_ARGS__)
 
-vh_status vh_consistency_check(const vh_consistency *consistency, int workers)
+static vh_status check_consistency(const vh_consistency *consistency, int workers)
 {
-    VH_REQUIRE(consistency && (unsigned)consistency->mode <= VH_SYNCHRONOUS);
+    VH_REQUIRE((unsigned)consistency->mode <= VH_SYNCHRONOUS);
     bool has_rounds = consistency->mode == VH_SYNCHRONOUS;
     int most = has_rounds ? VH_MAX_SYNCHRONOUS_WORKERS : VH_MAX_WORKERS;
     if (consistency->staleness > 0 && consistency->mode != VH_BOUNDED)
@@ -31,17 +31,17 @@ vh_status vh_consistency_check(const vh_consistency *consistency, int workers)
     return VH_OK;
 }
 
-static vh_status complete_options(vh_member_options *options)
+vh_status vh_member_options_complete(vh_member_options *options)
 {
+    VH_REQUIRE(options);
     vh_consistency *consistency = &options->consistency;
-    VH_TRY(vh_name_check(options->job, "job"));
     if (options->workers == 0)
         VH_TRY(vh_cluster_rank(&options->rank, &options->workers));
     if (options->rank < 0 || options->rank >= options->workers)
         return REFUSE("there is no rank %d among %d workers", options->rank, options->workers);
     if (options->steps > VH_MAX_STEPS)
         return vh_fail(VH_LIMIT, "a job can have at most %" PRIu64 " steps", VH_MAX_STEPS);
-    VH_TRY(vh_consistency_check(consistency, options->workers));
+    VH_TRY(check_consistency(consistency, options->workers));
     if (consistency->wait == 0)
         consistency->wait = DEFAULT_WAIT;
     if (consistency->mode == VH_SYNCHRONOUS && consistency->quorum == 0)
@@ -102,7 +102,8 @@ vh_status vh_member_join(vh_client *client, const vh_member_options *given, vh_m
     VH_REQUIRE(given);
     vh_member_options options;
     VH_TRY(vh_options_read(given, &options, sizeof options));
-    VH_TRY(complete_options(&options));
+    VH_TRY(vh_name_check(options.job, "job"));
+    VH_TRY(vh_member_options_complete(&options));
     VH_TAKE_TURN(client);
     vh_member *member = new_member(client, &options);
     vh_status status = vh_context(join(member), "job '%s'", options.job);
@@ -216,4 +217,18 @@ void vh_member_free(vh_member *member)
     if (has_turn)
         vh_turn_end(client);
     vh_client_unref(client);
+}
+
+vh_status vh_transaction_reset_job(vh_transaction *transaction, const char *job, int first, int end)
+{
+    VH_TRY(vh_name_check(job, "job"));
+    VH_REQUIRE(first >= 0 && end <= VH_MAX_WORKERS);
+    for (int share = first; share < end; share++) {
+        g_autofree char *key = g_strdup_printf("%s/%d", job, share);
+        g_autofree char *early_key = g_strconcat(key, "/" VH_EARLY_KEY, NULL);
+        VH_TRY(vh_transaction_set_progress(transaction, &(vh_progress){key, 0}));
+        VH_TRY(vh_transaction_set_progress(transaction, &(vh_progress){early_key, 0}));
+    }
+    g_autofree char *key = g_strconcat(job, "/" VH_ROUND_KEY, NULL);
+    return first == 0 ? vh_transaction_set_progress(transaction, &(vh_progress){key, 0}) : VH_OK;
 }
