@@ -9,13 +9,22 @@
 
 static vh_train_options options = {sizeof options};
 static cli_list targets;
-static int64_t batch, steps, checkpoint_steps, checkpoint_keep;
+static int64_t batch, steps, checkpoint_steps, checkpoint_keep, quorum;
+static bool is_synchronous;
+
+#define NO_BOUND UINT64_MAX
+static uint64_t staleness = NO_BOUND;
 
 static const cli_option own_options[] = {
     {"target", CLI_LIST, &targets, "NODE", "Run this node at each step"},
     {"batch", CLI_COUNT, &batch, "B", "Examples in one step of one worker"},
     {"steps", CLI_COUNT, &steps, "N", "The step that each worker runs up to"},
     {"epochs", CLI_REAL, &options.epochs, "E", "Or the passes that all workers make together"},
+    {"sync", CLI_FLAG, &is_synchronous, NULL, "Average the workers' gradients at each step"},
+    {"quorum", CLI_COUNT, &quorum, "K", "Like --sync, but with the first K gradients of each step"},
+    {"staleness", CLI_NUMBER, &staleness, "S", "Let no worker get more than S steps ahead"},
+    {"wait", CLI_REAL, &options.consistency.wait, "SECONDS",
+     "Go on without a worker that is missing for this long (default 30)"},
     {"checkpoint", CLI_TEXT, &options.checkpoint, "PATH",
      "Save PATH-STEP now and then, and fill an empty store from the newest"},
     {"checkpoint-steps", CLI_COUNT, &checkpoint_steps, "N", "Save every N steps"},
@@ -36,6 +45,21 @@ static vh_status check_options(void)
     if (!options.checkpoint && (checkpoint_steps || checkpoint_keep || options.checkpoint_seconds))
         return vh_fail(VH_INVALID_ARGUMENT, "give --checkpoint, to say where to save");
     return VH_OK;
+}
+
+static vh_status choose_consistency(void)
+{
+    vh_consistency *consistency = &options.consistency;
+    if (is_synchronous || quorum > 0) {
+        if (staleness != NO_BOUND)
+            return vh_fail(VH_INVALID_ARGUMENT, "--staleness cannot go with --sync or --quorum");
+        consistency->mode = VH_SYNCHRONOUS;
+        consistency->quorum = MIN(quorum, UINT32_MAX);
+    } else if (staleness != NO_BOUND) {
+        consistency->mode = VH_BOUNDED;
+        consistency->staleness = MIN(staleness, UINT32_MAX);
+    }
+    return vh_member_options_complete(&(vh_member_options){.consistency = *consistency});
 }
 
 static vh_status print_result(const vh_loop_state *state)
@@ -74,6 +98,7 @@ static vh_status run(const cli_list *arguments)
     g_autoptr(vh_client) client = NULL;
     g_auto(vh_loop_state) state = {0};
     VH_TRY(check_options());
+    VH_TRY(choose_consistency());
     VH_TRY(cli_connect(CLI_PATIENT | CLI_CREATE, &client));
     VH_TRY(train(client, arguments->items[0], &state));
     VH_TRY(vh_client_close(g_steal_pointer(&client)));

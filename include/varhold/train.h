@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "varhold/round.h"
 #include "varhold/session.h"
 
 VH_BEGIN_DECLS
@@ -22,7 +23,7 @@ typedef struct vh_data_feed {
 typedef struct vh_loop_state {
     uint64_t first_step; /**< The steps that were done before this call. */
     uint64_t step, last_step;
-    uint64_t examples; /**< In this call, by this worker. */
+    uint64_t examples; /**< In this call, by this worker; at the end, less dropped ones. */
     double seconds;    /**< From its first step; at the end, through its final flush. */
 
     /** The fetches: in training, at the latest step; in evaluation, at the end, over all examples.
@@ -48,7 +49,8 @@ typedef struct vh_loop_options {
     size_t fetch_count;
     int64_t batch; /**< Examples in one step of one worker. */
 
-    /** Called before the first step and after each. They must not use the session. */
+    /** Called before the first step, after each, and while it stands by for other workers. They
+     * must not use the session. */
     vh_verdict (*progress)(void *context, const vh_loop_state *state);
 
     /** Gets a line that the user should see, such as where the run resumes or what it saved. */
@@ -65,7 +67,7 @@ typedef struct vh_train_options {
     uint64_t steps; /**< The step to run up to, */
     double epochs;  /**< or the passes over the data that all workers make together. */
 
-    /** With `workers` at 0, they come from VARHOLD_RANK and VARHOLD_WORKERS, else are 0 and 1. */
+    /** With `workers` at 0, they come from the environment, as in vh_cluster_rank(). */
     int rank, workers;
 
     /** A numbered series, as in varhold/checkpoint.h, that rank 0 saves to, also at the end. */
@@ -73,12 +75,15 @@ typedef struct vh_train_options {
     uint64_t checkpoint_steps; /**< Save every so many steps, */
     double checkpoint_seconds; /**< or seconds. With neither, every 600 seconds. */
     size_t checkpoint_keep;    /**< Default 5. */
+
+    vh_consistency consistency;
 } vh_train_options;
 
 /**
  * Trains up to the last step, from the step that the store has for this job and rank. Batches
- * depend only on the session's seed, the step and the rank. If the store lacks the model, it first
- * restores the newest of `checkpoint`. On VH_OK every step is on disk.
+ * depend only on the session's seed, the step and the share. If the store lacks the model, it first
+ * restores the newest of `checkpoint`. It takes over the shares of missing ranks, so on VH_OK every
+ * rank's share is done, and this worker's steps are on disk.
  *
  * `out` may be NULL. Else it is filled whatever the status, and must be cleared.
  *

@@ -99,9 +99,10 @@ int vh_py_to_string(PyObject *bytes, void *out);   /**< vh_string */
 int vh_py_to_strings(PyObject *list, void *out);   /**< const char **, ended by NULL. */
 int vh_py_to_meter(PyObject *callback, void *out); /**< vh_meter; None only watches for signals. */
 
-int vh_py_to_optimizer(PyObject *json, void *out); /**< vh_optimizer; None leaves it alone. */
-int vh_py_to_read(PyObject *item, void *out);      /**< vh_read, from a Read of _store.pyi. */
-int vh_py_to_update(PyObject *item, void *out);    /**< vh_update, from an Update. */
+int vh_py_to_optimizer(PyObject *json, void *out);    /**< vh_optimizer; None leaves it alone. */
+int vh_py_to_consistency(PyObject *tuple, void *out); /**< vh_consistency */
+int vh_py_to_read(PyObject *item, void *out);         /**< vh_read, from a Read of _store.pyi. */
+int vh_py_to_update(PyObject *item, void *out);       /**< vh_update, from an Update. */
 
 /** Converts each item of a list with `convert`, into scratch memory. NULL on failure. */
 void *vh_py_to_array(PyObject *list, size_t item_size, int (*convert)(PyObject *, void *),
@@ -148,3 +149,4 @@ int vh_py_add_monitor(PyObject *module);
 int vh_py_add_variables(PyObject *module);
 int vh_py_add_checkpoints(PyObject *module);
 int vh_py_add_pending(PyObject *module);
+int vh_py_add_members(PyObject *module);

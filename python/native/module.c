@@ -28,7 +28,8 @@ PyMODINIT_FUNC PyInit__store(void)
     if (module && (add_constants(module) < 0 || vh_py_add_handles(module) < 0 ||
                    vh_py_add_values(module) < 0 || vh_py_add_client(module) < 0 ||
                    vh_py_add_variables(module) < 0 || vh_py_add_checkpoints(module) < 0 ||
-                   vh_py_add_pending(module) < 0 || vh_py_add_monitor(module) < 0))
+                   vh_py_add_pending(module) < 0 || vh_py_add_members(module) < 0 ||
+                   vh_py_add_monitor(module) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -29,6 +29,7 @@ from varhold.errors import (
     UnavailableError,
     UnsupportedError,
 )
+from varhold.job import Assignment, Job
 from varhold.monitor import status
 from varhold.optimizers import (
     FTRL,
@@ -60,6 +61,7 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "Assignment",
     "BusyError",
     "Checkpoint",
     "Client",
@@ -68,6 +70,7 @@ __all__ = [
     "Error",
     "FencedError",
     "InvalidArgumentError",
+    "Job",
     "MismatchError",
     "NotFoundError",
     "Optimizer",

@@ -52,6 +52,7 @@ def train(
     epochs: float,
     rank: int,
     workers: int,
+    consistency: tuple[int, int, int, float],
     checkpoint: Path | None,
     checkpoint_steps: int,
     checkpoint_seconds: float,

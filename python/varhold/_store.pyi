@@ -22,6 +22,9 @@ VERSION: str
 NO_WAIT: int
 PER_SERVER: int
 START: int
+ASYNCHRONOUS: int
+BOUNDED: int
+SYNCHRONOUS: int
 ASSIGN: int
 ADD: int
 SUBTRACT: int
@@ -132,3 +135,16 @@ def read_checkpoint(checkpoint: Handle, name: str, box: Box | None, /) -> Packed
 def verify_checkpoint(checkpoint: Handle, progress: Progress | None, /) -> None: ...
 def compare_checkpoints(a: Handle, b: Handle, name: str, /) -> tuple[int, float]: ...
 def count_nonfinite(value: Packed, /) -> tuple[int, int]: ...
+def join(
+    client: Handle,
+    job: str,
+    rank: int,
+    workers: int,
+    consistency: tuple[int, int, int, float],
+    steps: int,
+    any_share: bool,
+    /,
+) -> tuple[Handle, int, int, int]: ...
+def member_next(member: Handle, /) -> tuple[int, int]: ...
+def member_update(member: Handle, updates: list[Update], flags: int, /) -> None: ...
+def member_dropped(member: Handle, /) -> int: ...

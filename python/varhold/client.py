@@ -16,6 +16,7 @@ from varhold._arrays import Array, as_dtype, code_of, pack
 from varhold._resource import Path, Resource, listed
 from varhold.checkpoint import Progress, Report
 from varhold.errors import Error, InvalidArgumentError, NotFoundError
+from varhold.job import Job, consistency
 from varhold.optimizers import Optimizer
 from varhold.pending import Pending, start_reads
 from varhold.variable import Read, Variable, layout, write_flags
@@ -208,8 +209,11 @@ class Client(Resource):
         self, variables: Iterable[Key | tuple[Key, Any]], out: Iterable[Any] | None = None
     ) -> list[Array]:
         """Reads at one cut across the servers. An item may be (variable, index) for a part."""
+        return self._read(variables, out, 0)
+
+    def _read(self, variables: Iterable[Any], out: Iterable[Any] | None, flags: int) -> list[Array]:
         reads = self._reads(variables, out)
-        answers = _store.read(self._handle, [read.request for read in reads], 0)
+        answers = _store.read(self._handle, [read.request for read in reads], flags)
         return [read.finish(answer) for read, answer in zip(reads, answers, strict=True)]
 
     def start_read(
@@ -248,6 +252,32 @@ class Client(Resource):
         for key in ids.keys() - values.keys():
             raise InvalidArgumentError(f"there are ids for {key!r}, but no gradient")
         return [self._variable(k)._request(rule, value, ids.get(k)) for k, value in values.items()]
+
+    def join(
+        self,
+        job: str,
+        *,
+        steps: int = 0,
+        sync: bool = False,
+        quorum: int | None = None,
+        staleness: int | None = None,
+        wait: float = 30,
+        any_share: bool = False,
+        rank: int = 0,
+        workers: int = 0,
+    ) -> Job:
+        """Makes this client one of a job's workers. Rank and count default to the environment's.
+
+        With `sync`, the workers' updates are averaged at each step; with `quorum`, the first so
+        many. With `staleness`, no worker gets more steps ahead than that. After `wait` seconds the
+        others go on without a missing worker, and with `any_share` take over its share of the data,
+        which has `steps` batches.
+        """
+        mode = consistency(sync, quorum, staleness, wait)
+        if rank != 0 and workers == 0:
+            raise InvalidArgumentError("give the number of workers with the rank")
+        found = _store.join(self._handle, job, rank, workers, mode, steps, any_share)
+        return Job(self, job, *found)
 
     # Snapshots.
 

@@ -15,6 +15,7 @@ from varhold._resource import Path, Resource, listed
 from varhold.checkpoint import Progress
 from varhold.errors import InvalidArgumentError
 from varhold.graph import Graph
+from varhold.job import consistency
 
 if TYPE_CHECKING:
     from varhold.client import Client
@@ -180,6 +181,10 @@ class Session(Resource):
         fetches: Names = (),
         rank: int = 0,
         workers: int = 0,
+        sync: bool = False,
+        quorum: int | None = None,
+        staleness: int | None = None,
+        wait: float = 30,
         checkpoint: Path | None = None,
         checkpoint_steps: int = 0,
         checkpoint_seconds: float = 0,
@@ -191,9 +196,11 @@ class Session(Resource):
 
         A feed is an array of examples, or the path of a file. `progress` is called at each step,
         and may raise to stop. `notice` gets lines for the user, such as where the run resumes.
+        `sync`, `quorum`, `staleness` and `wait` are as in Client.join().
         """
         loop = self._loop(feeds, signature, fetches, batch, progress, notice)
-        job = (listed(targets), steps, epochs, rank, workers)
+        mode = consistency(sync, quorum, staleness, wait)
+        job = (listed(targets), steps, epochs, rank, workers, mode)
         saving = (checkpoint, checkpoint_steps, checkpoint_seconds, checkpoint_keep)
         return _loop_state(*_graph.train(self._handle, loop, *job, *saving))
 

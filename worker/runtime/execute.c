@@ -387,8 +387,7 @@ vh_status vh_plan_run(vh_plan *plan, const vh_step *step, const vh_tensor *const
     if (timeline)
         vh_timeline_add(
             timeline, began,
-            &(vh_activity){"step", "step",
-                           .step = step->progress ? step->progress->step : step->number});
+            &(vh_activity){"step", "step", .step = step->member ? step->assigned : step->number});
     /* Someone may have replaced or moved a variable. */
     if (status == VH_NOT_FOUND)
         vh_cells_forget(&plan->runtime->cells);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "varhold/round.h"
 #include "varhold/session.h"
 #include "varhold/variable.h"
 #include "worker/graph/model.h"
@@ -40,9 +41,8 @@ typedef struct vh_step {
     uint64_t number; /**< With the seed and a node's name, it gives vh_call_seed(). */
     unsigned flags;  /**< For the step's updates: VH_NO_WAIT and VH_SHARE. */
 
-    /** May be NULL. `early_key` counts the requests that a step must send before its last one. */
-    const vh_progress *progress;
-    const char *early_key;
+    vh_member *member; /**< If set, the updates are those of its current assignment, */
+    uint64_t assigned; /**< which is this step of its share. */
 
     /** May be NULL. Asked about ten times a second while a loop runs. */
     bool (*cancelled)(void *context);

@@ -6,9 +6,6 @@
 #define MAX_UNSENT 16384
 #define MAX_UNSENT_BYTES ((size_t)1 << 30)
 
-/* A step's early requests are numbered within this range, so that a resumed step skips them. */
-#define EARLY_REQUESTS ((uint64_t)1 << 20)
-
 /* How far back to look for a program with the same operand. */
 #define MAX_DISTANCE 2048
 
@@ -131,7 +128,7 @@ vh_status vh_traffic_queue(vh_traffic *traffic, const vh_unsent *update)
     return VH_OK;
 }
 
-static vh_status send(vh_traffic *traffic, const vh_progress *progress, unsigned flags)
+static vh_status send(vh_traffic *traffic, unsigned flags)
 {
     size_t count = traffic->unsent->len;
     int64_t began = vh_timeline_now(traffic->timeline);
@@ -150,7 +147,10 @@ static vh_status send(vh_traffic *traffic, const vh_progress *progress, unsigned
         for (int k = 0; k < unsent->cell_count; k++)
             updates[i].variables[k] = unsent->cells[k]->handle;
     }
-    vh_status status = vh_client_update(traffic->cells->client, updates, count, progress, flags);
+    vh_member *member = traffic->step->member;
+    vh_status status = member
+                           ? vh_member_update(member, updates, count, flags)
+                           : vh_client_update(traffic->cells->client, updates, count, NULL, flags);
     if (traffic->timeline)
         vh_timeline_add(traffic->timeline, began,
                         &(vh_activity){"transfer", "send updates", .count = count,
@@ -164,18 +164,15 @@ vh_status vh_traffic_send_early(vh_traffic *traffic)
     const vh_step *step = traffic->step;
     if (traffic->unsent->len == 0)
         return VH_OK;
-    bool is_counted = ++traffic->early_requests < EARLY_REQUESTS && step->progress;
-    vh_progress progress = {step->early_key};
-    if (is_counted)
-        progress.step = step->progress->step * EARLY_REQUESTS + traffic->early_requests;
-    return send(traffic, is_counted ? &progress : NULL, step->flags | VH_NO_WAIT);
+    traffic->early_requests++;
+    return send(traffic, step->flags | VH_NO_WAIT | (step->member ? VH_MORE_FOLLOW : 0));
 }
 
 vh_status vh_traffic_finish(vh_traffic *traffic)
 {
     const vh_step *step = traffic->step;
-    if (traffic->unsent->len > 0 || step->progress)
-        VH_TRY(send(traffic, step->progress, step->flags));
+    if (traffic->unsent->len > 0 || step->member)
+        VH_TRY(send(traffic, step->flags));
     if (traffic->early_requests > 0 && !(step->flags & VH_NO_WAIT))
         return vh_client_flush(traffic->cells->client);
     return VH_OK;

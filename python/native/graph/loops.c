@@ -72,10 +72,11 @@ VH_PY_FUNCTION(train)
     vh_session *session;
     vh_train_options o = {sizeof o};
     uint64_t keep;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&diiO&O&dO&", vh_py_to_session, &session, to_loop, &o.loop,
-                          vh_py_to_strings, &o.targets, vh_py_to_count, &o.steps, &o.epochs,
-                          &o.rank, &o.workers, vh_py_to_path, &o.checkpoint, vh_py_to_count,
-                          &o.checkpoint_steps, &o.checkpoint_seconds, vh_py_to_count, &keep))
+    if (!PyArg_ParseTuple(args, "O&O&O&O&diiO&O&O&dO&", vh_py_to_session, &session, to_loop,
+                          &o.loop, vh_py_to_strings, &o.targets, vh_py_to_count, &o.steps,
+                          &o.epochs, &o.rank, &o.workers, vh_py_to_consistency, &o.consistency,
+                          vh_py_to_path, &o.checkpoint, vh_py_to_count, &o.checkpoint_steps,
+                          &o.checkpoint_seconds, vh_py_to_count, &keep))
         return NULL;
     o.target_count = g_strv_length((char **)o.targets);
     o.checkpoint_keep = keep;

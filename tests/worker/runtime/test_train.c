@@ -51,15 +51,16 @@ static void every_pass_is_a_new_permutation(void **state)
     }
 }
 
-static void ranks_share_each_epoch_between_them(void **state)
+static void a_lone_rank_trains_on_every_share_of_each_epoch(void **state)
 {
     rig *r = *state;
     vh_data_feed feed;
     vh_train_options options = given_a_job(r, &feed, 0);
     options.epochs = 2;
     options.workers = 3;
+    options.consistency.wait = 0.01;
     for (options.rank = 0; options.rank < 3; options.rank++)
-        assert_int_equal(resumed_from(r, &options), 0);
+        assert_int_equal(resumed_from(r, &options), options.rank == 0 ? 0 : 2);
     assert_tensor_is(stored_value(r, "sum"), "int64 222222");
 }
 
@@ -147,7 +148,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_pass_is_a_new_permutation),
-        rig_test(ranks_share_each_epoch_between_them),
+        rig_test(a_lone_rank_trains_on_every_share_of_each_epoch),
         rig_test(a_stopped_job_resumes_to_the_same_result),
         rig_test(another_batch_or_other_data_is_refused_unless_kept),
         rig_test(an_empty_store_resumes_from_the_newest_checkpoint),

@@ -60,17 +60,10 @@ static json_t *describe(const vh_job *job, const vh_batches *batches, int64_t ba
         json_object_set_new(
             data, name, json_sprintf("%016" PRIx64, vh_source_fingerprint(&batches->sources[i])));
     }
-    return json_pack("{ss so so so so so s{}}", "variable", job->cell->variable->name, "batch",
+    return json_pack("{ss so so so so so}", "variable", job->cell->variable->name, "batch",
                      json_sprintf("%" PRId64, batch), "workers", json_sprintf("%d", job->workers),
                      "seed", json_sprintf("%" PRIu64, job->session->runtime->seed), "graph",
-                     json_sprintf("%016" PRIx64, digest_graph(&batches->query)), "data", data,
-                     "finished");
-}
-
-static char *progress_key(const vh_job *job, int rank, const char *ending)
-{
-    g_autofree char *key = g_strdup_printf("train/%s/%d%s", job->name, rank, ending);
-    return vh_scoped_name(job->session->scope, key);
+                     json_sprintf("%016" PRIx64, digest_graph(&batches->query)), "data", data);
 }
 
 vh_status vh_job_init(vh_job *job, const vh_batches *batches, const vh_train_options *options)
@@ -84,8 +77,8 @@ vh_status vh_job_init(vh_job *job, const vh_batches *batches, const vh_train_opt
     const vh_ir_node *target = query->targets->pdata[0];
     job->name = g_strconcat(query->signature ? query->signature->key : target->name, "@",
                             job->cell->variable->name, NULL);
-    job->key = progress_key(job, job->rank, "");
-    job->early_key = progress_key(job, job->rank, "/early");
+    g_autofree char *key = g_strconcat("train/", job->name, NULL);
+    job->key = vh_scoped_name(job->session->scope, key);
     job->settings = describe(job, batches, options->loop.batch);
     VH_CHECK(job->settings && g_utf8_validate(job->name, -1, NULL), "a name is not UTF-8");
     return VH_OK;
@@ -95,7 +88,7 @@ void vh_job_clear(vh_job *job)
 {
     g_free(job->name);
     g_free(job->key);
-    g_free(job->early_key);
+    vh_member_free(job->member);
     json_decref(job->settings);
 }
 
@@ -125,19 +118,13 @@ static vh_status store_settings(const vh_job *job, vh_record *record, int known_
 {
     g_autoptr(vh_transaction) transaction = NULL;
     VH_TRY(vh_transaction_begin(job->session->client, 0, &transaction));
-    for (int rank = known_ranks; rank < job->workers; rank++) {
-        g_autofree char *key = progress_key(job, rank, "");
-        g_autofree char *early_key = progress_key(job, rank, "/early");
-        VH_TRY(vh_transaction_set_progress(transaction, &(vh_progress){key, 0}));
-        VH_TRY(vh_transaction_set_progress(transaction, &(vh_progress){early_key, 0}));
-    }
+    VH_TRY(vh_transaction_reset_job(transaction, job->key, known_ranks, job->workers));
     json_object_set(record->jobs, job->name, job->settings);
     return vh_record_commit(record, transaction);
 }
 
-static vh_status join(const vh_job *job, vh_record *record, uint64_t step)
+static vh_status join(const vh_job *job, vh_record *record)
 {
-    (void)step;
     const json_t *stored = json_object_get(record->jobs, job->name);
     if (!stored)
         return store_settings(job, record, 0);
@@ -149,35 +136,15 @@ static vh_status join(const vh_job *job, vh_record *record, uint64_t step)
     return store_settings(job, record, (int)known_ranks);
 }
 
-static vh_status commit_alone(const vh_job *job, const vh_record *record)
+static vh_status forget(const vh_job *job, vh_record *record)
 {
     g_autoptr(vh_transaction) transaction = NULL;
     VH_TRY(vh_transaction_begin(job->session->client, 0, &transaction));
+    json_object_del(record->jobs, job->name);
     return vh_record_commit(record, transaction);
 }
 
-static vh_status forget(const vh_job *job, vh_record *record, uint64_t step)
-{
-    (void)step;
-    json_object_del(record->jobs, job->name);
-    return commit_alone(job, record);
-}
-
-static json_t *finished_ranks(const vh_job *job, const vh_record *record)
-{
-    return json_object_get(json_object_get(record->jobs, job->name), "finished");
-}
-
-static vh_status finish(const vh_job *job, vh_record *record, uint64_t step)
-{
-    g_autofree char *rank = g_strdup_printf("%d", job->rank);
-    json_object_set_new(finished_ranks(job, record), rank, json_integer((json_int_t)step));
-    return commit_alone(job, record);
-}
-
-static vh_status edit_record(const vh_job *job,
-                             vh_status (*edit)(const vh_job *, vh_record *, uint64_t),
-                             uint64_t step)
+static vh_status edit_record(const vh_job *job, vh_status (*edit)(const vh_job *, vh_record *))
 {
     vh_status status;
     int attempts = 0;
@@ -185,41 +152,28 @@ static vh_status edit_record(const vh_job *job,
         g_auto(vh_record) record = {0};
         status = vh_record_read(job->session->client, job->session->scope, &record);
         if (status == VH_OK)
-            status = edit(job, &record, step);
+            status = edit(job, &record);
     } while (vh_should_retry(status, &attempts));
     return status;
 }
 
-vh_status vh_job_join(vh_job *job, uint64_t *steps_done)
+vh_status vh_job_join(vh_job *job, const vh_consistency *consistency, uint64_t steps)
 {
-    uint64_t early;
-    VH_TRY(edit_record(job, join, 0));
-    VH_TRY(vh_client_claim_progress(job->session->client, job->early_key, &early));
-    return vh_client_claim_progress(job->session->client, job->key, steps_done);
+    VH_TRY(edit_record(job, join));
+    vh_member_options options = {sizeof options, job->key, job->rank,        job->workers,
+                                 *consistency,   steps,    .any_share = true};
+    return vh_member_join(job->session->client, &options, &job->member);
 }
 
 vh_status vh_job_forget(vh_job *job)
 {
-    return edit_record(job, forget, 0);
+    return edit_record(job, forget);
 }
 
-vh_status vh_job_finish(vh_job *job, uint64_t step)
-{
-    return edit_record(job, finish, step);
-}
-
-vh_status vh_job_look(const vh_job *job, uint64_t step, bool *exists, bool *is_finished)
+vh_status vh_job_is_recorded(const vh_job *job, bool *out)
 {
     g_auto(vh_record) record = {0};
-    *exists = *is_finished = false;
     vh_status status = vh_record_read(job->session->client, job->session->scope, &record);
-    if (status != VH_OK)
-        return status == VH_ABORTED ? VH_OK : status;
-    const json_t *finished = finished_ranks(job, &record);
-    *exists = *is_finished = finished != NULL;
-    for (int rank = 1; rank < job->workers; rank++) {
-        g_autofree char *key = g_strdup_printf("%d", rank);
-        *is_finished &= (uint64_t)json_integer_value(json_object_get(finished, key)) >= step;
-    }
-    return VH_OK;
+    *out = status == VH_OK && json_object_get(record.jobs, job->name);
+    return status == VH_ABORTED ? VH_OK : status;
 }

@@ -10,8 +10,9 @@ typedef struct vh_job {
     int rank, workers;
     const vh_cell *cell; /**< One of the variables that it trains. */
     char *name; /**< From its target and that variable, so that models can share a scope. */
-    char *key, *early_key;
+    char *key;  /**< Under which its progress is stored. */
     json_t *settings;
+    vh_member *member;
 } vh_job;
 
 /** Describes the job, without a look at the store. `job` needs clearing even after a failure. */
@@ -21,19 +22,13 @@ void vh_job_clear(vh_job *job);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(vh_job, vh_job_clear)
 
 /**
- * Records the job, or checks it against the record, then takes over this rank and gives the steps
- * that it has done.
+ * Records the job, or checks it against the record, then takes over this rank.
  *
  * @retval VH_MISMATCH The stored job has other settings.
  */
-VH_NODISCARD vh_status vh_job_join(vh_job *job, uint64_t *steps_done);
+VH_NODISCARD vh_status vh_job_join(vh_job *job, const vh_consistency *consistency, uint64_t steps);
 
 /** Forgets a job that never made a step, so that a corrected command is no mismatch. */
 VH_NODISCARD vh_status vh_job_forget(vh_job *job);
 
-/** Notes that this rank has stopped at `step`. */
-VH_NODISCARD vh_status vh_job_finish(vh_job *job, uint64_t step);
-
-/** Whether the job is recorded, and whether all other ranks have finished at `step` or later. */
-VH_NODISCARD vh_status vh_job_look(const vh_job *job, uint64_t step, bool *exists,
-                                   bool *is_finished);
+VH_NODISCARD vh_status vh_job_is_recorded(const vh_job *job, bool *out);

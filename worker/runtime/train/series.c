@@ -9,16 +9,15 @@
 #define DEFAULT_SECONDS 600
 #define DEFAULT_KEEP 5
 #define POLL_MICROSECONDS 50000
-#define SECONDS_FOR_RANK_0 3600   /* It may be restoring a large checkpoint. */
-#define SECONDS_FOR_STRAGGLERS 60 /* Counted from their last update. */
+#define SECONDS_FOR_RANK_0 3600 /* It may be restoring a large checkpoint. */
 
 static vh_status wait_for_rank_0(const vh_series *series)
 {
     const vh_loop_options *loop = &series->options->loop;
     bool has_said = false;
     for (double start = vh_now(); vh_now() - start < SECONDS_FOR_RANK_0;) {
-        bool exists, is_finished;
-        VH_TRY(vh_job_look(series->job, 0, &exists, &is_finished));
+        bool exists;
+        VH_TRY(vh_job_is_recorded(series->job, &exists));
         if (exists)
             return VH_OK;
         if (!vh_loop_report(loop, series->state))
@@ -93,49 +92,25 @@ static vh_status save(vh_series *series)
 vh_status vh_series_follow(vh_series *series)
 {
     const vh_train_options *options = series->options;
-    if (!options->checkpoint || series->job->rank > 0 ||
-        series->state->step == series->state->last_step)
+    uint64_t step = series->state->step, every = options->checkpoint_steps;
+    /* Steps of other shares may lie behind the last save, or skip a multiple. */
+    if (!options->checkpoint || series->job->rank > 0 || step <= series->saved_step ||
+        step == series->state->last_step)
         return VH_OK;
     double seconds = options->checkpoint_seconds;
-    if (seconds == 0 && options->checkpoint_steps == 0)
+    if (seconds == 0 && every == 0)
         seconds = DEFAULT_SECONDS;
-    if ((options->checkpoint_steps == 0 || series->state->step % options->checkpoint_steps != 0) &&
+    if ((every == 0 || step / every == series->saved_step / every) &&
         (seconds == 0 || vh_now() - series->saved_at < seconds))
         return VH_OK;
     VH_TRY(vh_client_flush(series->job->session->client));
     return save(series);
 }
 
-static vh_status wait_for_others(const vh_series *series)
-{
-    const vh_job *job = series->job;
-    g_autoptr(vh_variable) trained = NULL;
-    VH_TRY(vh_client_find(job->session->client, job->cell->name, &trained));
-    uint64_t version = 0;
-    for (double changed_at = vh_now(); vh_now() - changed_at < SECONDS_FOR_STRAGGLERS;) {
-        bool exists, is_finished;
-        VH_TRY(vh_job_look(job, series->state->last_step, &exists, &is_finished));
-        if (is_finished || !vh_loop_report(&series->options->loop, series->state))
-            return VH_OK;
-        vh_variable_state state;
-        VH_TRY(vh_variable_stat(trained, &state));
-        if (state.version != version)
-            changed_at = vh_now();
-        version = state.version;
-        g_usleep(4 * POLL_MICROSECONDS);
-    }
-    vh_loop_notice(&series->options->loop, "some ranks have stopped short; saving without them");
-    return VH_OK;
-}
-
 /* A run that had nothing left to do still saves, since its predecessor may have died saving. */
 vh_status vh_series_end(vh_series *series, bool is_complete)
 {
-    if (!series->options->checkpoint)
+    if (!series->options->checkpoint || series->job->rank > 0)
         return VH_OK;
-    if (series->job->rank > 0)
-        return is_complete ? vh_job_finish(series->job, series->state->step) : VH_OK;
-    if (is_complete && series->job->workers > 1)
-        VH_TRY(wait_for_others(series));
     return is_complete || series->saved_step != series->state->step ? save(series) : VH_OK;
 }

@@ -17,5 +17,5 @@ VH_NODISCARD vh_status vh_series_restore(vh_series *series);
 /** After a step: saves, if it is time to. */
 VH_NODISCARD vh_status vh_series_follow(vh_series *series);
 
-/** After the final flush: saves what is new, if `is_complete` once the other ranks are done too. */
+/** After the final flush: saves what is new. */
 VH_NODISCARD vh_status vh_series_end(vh_series *series, bool is_complete);
