@@ -1,4 +1,4 @@
-# The key that every pod shares. Fill in the output of `varhold key`'s file before applying it;
+# The key that every pod shares. Fill in what `varhold key share` prints before you apply this;
 # with none, the pods refuse to start.
 apiVersion: v1
 kind: Secret

@@ -39,12 +39,14 @@ def test_every_command_is_in_the_table_of_commands():
 
 def test_every_option_is_described_on_a_page_that_names_its_command():
     texts = [page.read_text() for page in PAGES]
-    missing = {}
+    shared = options_of("ls") & options_of("rm")  # These may be on any page.
+    missing = {"every command": shared - {"--usage", *re.findall(OPTION, "".join(texts))}}
     for command in commands():
         relevant = [text for text in texts if re.search(rf"(varhold |`){command}\b", text)]
-        described = {"--usage", *re.findall(OPTION, "".join(relevant))}
+        described = {*shared, *re.findall(OPTION, "".join(relevant))}
         missing[command] = options_of(command) - described
-    assert not {command: options for command, options in missing.items() if options}
+    undescribed = [f"{command} {option}" for command in missing for option in missing[command]]
+    assert not undescribed, ", ".join(undescribed)
 
 
 def test_the_examples_in_each_help_use_options_that_exist():
