@@ -80,7 +80,7 @@ static vh_status plan_in_turn(vh_client *client, const vh_variable_spec *spec, v
     return vh_variable_plan(client, spec, out);
 }
 
-/* Sets `*out` if it waits, and else `*started`, which may then be NULL. */
+/* Sets `*out` if it waits, and else `*started`. Either may be NULL. */
 static vh_status create(vh_client *client, const vh_variable_spec *given, const vh_tensor *value,
                         unsigned flags, vh_variable **out, vh_pending **started)
 {
@@ -95,9 +95,9 @@ static vh_status create(vh_client *client, const vh_variable_spec *given, const 
     if (value)
         VH_TRY(vh_variable_check_value(planned, value, &planned->shape));
     vh_errand wish = {find_or_create, planned, value, .spec = &spec};
-    if (!(flags & VH_NO_WAIT))
+    if (out)
         return find_or_create(&wish, flags, out);
-    if (!vh_layout_is_given(&spec.layout) && vh_variable_lives_at_home(planned))
+    if (flags & VH_NO_WAIT && !vh_layout_is_given(&spec.layout) && vh_variable_lives_at_home(planned))
         return create_at_home(&wish, flags, started);
     return vh_errand_do(&wish, flags, started);
 }
@@ -108,8 +108,7 @@ vh_status vh_client_create(vh_client *client, const vh_variable_spec *spec, cons
     if (out)
         *out = NULL;
     VH_REQUIRE(!(out && flags & VH_NO_WAIT));
-    g_autoptr(vh_variable) unwanted = NULL;
-    return create(client, spec, value, flags, out ? out : &unwanted, NULL);
+    return create(client, spec, value, flags, out, NULL);
 }
 
 vh_status vh_client_start_create(vh_client *client, const vh_variable_spec *spec,
