@@ -13,6 +13,7 @@
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_tensor, vh_tensor_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_client, vh_client_free)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(vh_checkpoint_report, vh_checkpoint_report_clear)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_checkpoint, vh_checkpoint_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_variable, vh_variable_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_transaction, vh_transaction_free)
 

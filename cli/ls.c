@@ -3,8 +3,28 @@
 
 #include "cli/commands.h"
 #include "cli/select.h"
+#include "varhold/table.h"
 
 static bool in_full, all;
+
+/* A variable, or a table with the shape and size that its rows have now. */
+typedef struct {
+    const vh_variable *variable;
+    vh_shape shape;
+    size_t bytes;
+    uint64_t candidates;
+} listed;
+
+static listed describe(const vh_variable *variable, const vh_table_size *size)
+{
+    listed item = {variable, *vh_variable_shape(variable), vh_variable_bytes(variable)};
+    if (vh_variable_table(variable)) {
+        item.shape.dims[0] = (int64_t)size->rows;
+        item.bytes = vh_shape_count(&item.shape) * vh_dtype_size(vh_variable_dtype(variable));
+        item.candidates = size->candidates;
+    }
+    return item;
+}
 
 static const char *optimizer_of(const vh_variable *variable)
 {
@@ -36,13 +56,10 @@ static void print_numbers(const char *key, const int64_t *values, int count)
     fputs("], ", stdout);
 }
 
-static void print_variable_json(const vh_variable *variable, char *const *quoted_servers)
+static void print_slices_json(const vh_variable *variable, char *const *quoted_servers)
 {
     const vh_shape *shape = vh_variable_shape(variable);
-    g_autofree char *name = cli_quote(vh_variable_name(variable));
-    printf("{\"name\": %s, \"dtype\": \"%s\", ", name, vh_dtype_name(vh_variable_dtype(variable)));
-    print_numbers("shape", shape->dims, shape->rank);
-    printf("\"bytes\": %zu, \"slices\": [", vh_variable_bytes(variable));
+    fputs("\"slices\": [", stdout);
     for (int i = 0; i < vh_variable_slice_count(variable); i++) {
         vh_box box = vh_variable_slice_box(variable, i);
         int shard = vh_variable_slice_shard(variable, i);
@@ -52,6 +69,21 @@ static void print_variable_json(const vh_variable *variable, char *const *quoted
         printf("\"shard\": %d, \"server\": %s}", shard, quoted_servers[shard]);
     }
     putchar(']');
+}
+
+static void print_variable_json(listed item, char *const *quoted_servers)
+{
+    const vh_variable *variable = item.variable;
+    g_autofree char *name = cli_quote(vh_variable_name(variable));
+    printf("{\"name\": %s, \"dtype\": \"%s\", ", name, vh_dtype_name(vh_variable_dtype(variable)));
+    print_numbers("shape", item.shape.dims, item.shape.rank);
+    printf("\"bytes\": %zu, ", item.bytes);
+    if (vh_variable_table(variable)) {
+        g_autofree char *settings = vh_table_settings_to_json(vh_variable_table(variable));
+        printf("\"table\": %s, \"candidates\": %" PRIu64, settings, item.candidates);
+    } else {
+        print_slices_json(variable, quoted_servers);
+    }
     if (optimizer_of(variable)) {
         printf(", \"optimizer\": \"%s\", \"slots\": [", optimizer_of(variable));
         for (int i = 0; vh_variable_slot_name(variable, i); i++)
@@ -66,7 +98,8 @@ static void print_variable_json(const vh_variable *variable, char *const *quoted
     putchar('}');
 }
 
-static void print_json(const vh_client *client, const GPtrArray *variables)
+static void print_json(const vh_client *client, const GPtrArray *variables,
+                       const vh_table_size *sizes)
 {
     g_auto(GStrv) servers = g_new0(char *, vh_client_shard_count(client) + 1);
     for (int i = 0; i < vh_client_shard_count(client); i++)
@@ -74,7 +107,7 @@ static void print_json(const vh_client *client, const GPtrArray *variables)
     fputs("{\"variables\": [", stdout);
     for (size_t i = 0; i < variables->len; i++) {
         fputs(i ? ", " : "", stdout);
-        print_variable_json(variables->pdata[i], servers);
+        print_variable_json(describe(variables->pdata[i], &sizes[i]), servers);
     }
     puts("]}");
 }
@@ -84,6 +117,8 @@ static char *shards_text(const vh_variable *variable)
     enum {
         SHOWN = 8
     };
+    if (vh_variable_table(variable))
+        return g_strdup("all (table)");
     GString *text = g_string_new(NULL);
     int count = vh_variable_slice_count(variable);
     for (int i = 0; i < MIN(count, SHOWN); i++)
@@ -93,16 +128,17 @@ static char *shards_text(const vh_variable *variable)
     return g_string_free(text, FALSE);
 }
 
-static void print_table(const GPtrArray *variables)
+static void print_table(const GPtrArray *variables, const vh_table_size *sizes)
 {
     cli_table *table = cli_table_new("NAME,TYPE,SHAPE,>SIZE,SHARDS,OPTIMIZER");
     for (size_t i = 0; i < variables->len; i++) {
         const vh_variable *variable = variables->pdata[i];
-        g_autofree char *size = cli_size_text(vh_variable_bytes(variable));
+        listed item = describe(variable, &sizes[i]);
+        g_autofree char *size = cli_size_text(item.bytes);
         g_autofree char *shards = shards_text(variable);
         cli_table_add(table, "%s", vh_variable_name(variable));
         cli_table_add(table, "%s", vh_dtype_name(vh_variable_dtype(variable)));
-        cli_table_add(table, "%s", vh_shape_format(vh_variable_shape(variable)).text);
+        cli_table_add(table, "%s", vh_shape_format(&item.shape).text);
         cli_table_add(table, "%s", vh_variable_dtype(variable) == VH_STRING ? "-" : size);
         cli_table_add(table, "%s", shards);
         cli_table_add(table, "%s", optimizer_of(variable) ? optimizer_of(variable) : "");
@@ -122,12 +158,17 @@ static void print_slice(const vh_client *client, const vh_variable *variable, in
     printf("] on shard %d (%s)\n", shard, server);
 }
 
-static void print_in_full(const vh_client *client, const vh_variable *variable)
+static void print_in_full(const vh_client *client, listed item)
 {
+    const vh_variable *variable = item.variable;
     g_autofree char *name = cli_printable(vh_variable_name(variable));
     printf("%s  %s %s\n", name, vh_dtype_name(vh_variable_dtype(variable)),
-           vh_shape_format(vh_variable_shape(variable)).text);
-    for (int i = 0; i < vh_variable_slice_count(variable); i++)
+           vh_shape_format(&item.shape).text);
+    if (vh_variable_table(variable)) {
+        g_autofree char *settings = vh_table_settings_to_json(vh_variable_table(variable));
+        printf("  table %s\n  candidates %" PRIu64 "\n", settings, item.candidates);
+    }
+    for (int i = 0; !vh_variable_table(variable) && i < vh_variable_slice_count(variable); i++)
         print_slice(client, variable, i);
     if (optimizer_of(variable))
         printf("  optimizer %s\n", optimizer_of(variable));
@@ -145,13 +186,18 @@ static vh_status list(const cli_list *patterns)
     VH_TRY(cli_connect(0, &client));
     g_autoptr(GPtrArray) variables = NULL;
     VH_TRY(cli_select(client, patterns, all ? VH_WITH_HIDDEN : 0, true, &variables));
+    g_autofree vh_table_size *sizes = g_new0(vh_table_size, variables->len);
+    for (size_t i = 0; i < variables->len; i++) {
+        if (vh_variable_table(variables->pdata[i]))
+            VH_TRY(vh_table_count(variables->pdata[i], &sizes[i]));
+    }
     if (cli.json)
-        print_json(client, variables);
+        print_json(client, variables, sizes);
     else if (!in_full)
-        print_table(variables);
+        print_table(variables, sizes);
     else
         for (size_t i = 0; i < variables->len; i++)
-            print_in_full(client, variables->pdata[i]);
+            print_in_full(client, describe(variables->pdata[i], &sizes[i]));
     return vh_client_close(g_steal_pointer(&client));
 }
 

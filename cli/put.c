@@ -1,10 +1,11 @@
 #include "cli/commands.h"
+#include "cli/table.h"
 #include "varhold/file.h"
 
 static const char *dtype_name;
 static int64_t partitions;
 static uint64_t axis;
-static bool replace;
+static bool replace, as_table;
 
 static vh_status check_fit(const vh_variable *variable, const vh_tensor *value, const char *path)
 {
@@ -52,10 +53,36 @@ static vh_status create(vh_client *client, const char *name, const vh_variable *
     return vh_transaction_commit(transaction, 0);
 }
 
+static vh_status put_variable(vh_client *client, const char *name, const vh_variable *existing,
+                              const char *path, vh_dtype *dtype, vh_shape *shape)
+{
+    bool creating = !existing || replace;
+    g_autoptr(vh_tensor) value = NULL;
+    VH_TRY(load(path, *dtype, creating ? NULL : existing, &value));
+    if (cli_signal())
+        return vh_fail(VH_CANCELLED, "interrupted");
+    *dtype = vh_tensor_dtype(value);
+    *shape = *vh_tensor_shape(value);
+    return creating ? create(client, name, existing, value)
+                    : vh_variable_assign(existing, value, VH_SHARE);
+}
+
+static vh_status put_table(vh_client *client, const char *name, const vh_variable *existing,
+                           const char *path, vh_dtype *dtype, vh_shape *shape)
+{
+    bool keeps = existing && !replace;
+    if (dtype_name || partitions || axis)
+        return vh_fail(VH_INVALID_ARGUMENT, "a table takes no --dtype, --partitions or --axis");
+    if (keeps && !vh_variable_table(existing))
+        return vh_fail(VH_MISMATCH, "'%s' is no table; --replace would make it anew", name);
+    return cli_import_rows(client, name, existing, keeps, path, dtype, shape);
+}
+
 static vh_status put(const cli_list *arguments)
 {
     const char *name = arguments->items[0], *path = arguments->items[1];
     vh_dtype dtype = VH_NO_DTYPE;
+    vh_shape shape = {0};
     if (dtype_name)
         VH_TRY(vh_dtype_parse(dtype_name, &dtype));
     g_autoptr(vh_client) client = NULL;
@@ -66,17 +93,13 @@ static vh_status put(const cli_list *arguments)
         VH_TRY(found);
 
     bool creating = !existing || replace;
-    g_autoptr(vh_tensor) value = NULL;
-    VH_TRY(load(path, dtype, creating ? NULL : existing, &value));
-    if (cli_signal())
-        return vh_fail(VH_CANCELLED, "interrupted");
-    VH_TRY(creating ? create(client, name, existing, value)
-                    : vh_variable_assign(existing, value, VH_SHARE));
+    bool is_table = as_table || (!creating && vh_variable_table(existing));
+    VH_TRY((is_table ? put_table : put_variable)(client, name, existing, path, &dtype, &shape));
     VH_TRY(vh_client_close(g_steal_pointer(&client)));
     if (cli.json)
         cli_print_json(json_pack("{so ss so sb}", "name", cli_json_text(name), "dtype",
-                                 vh_dtype_name(vh_tensor_dtype(value)), "shape",
-                                 cli_json_shape(vh_tensor_shape(value)), "created", creating));
+                                 vh_dtype_name(dtype), "shape", cli_json_shape(&shape), "created",
+                                 creating));
     return VH_OK;
 }
 
@@ -84,6 +107,7 @@ static const cli_option options[] = {
     {"dtype", CLI_TEXT, &dtype_name, "TYPE", "The type of the values in a text file, as float32"},
     {"partitions", CLI_COUNT, &partitions, "N", "Cut a new variable into this many slices"},
     {"axis", CLI_NUMBER, &axis, "A", "Cut along this axis (default: 0)"},
+    {"table", CLI_FLAG, &as_table, NULL, "Make a table, from a file with ids and values"},
     {"replace", CLI_FLAG, &replace, NULL,
      "Make the variable anew, with no optimizer, whatever its type and shape were"},
     {0},
@@ -94,7 +118,9 @@ const cli_command cli_put = {
     .usage = "NAME FILE",
     .min_arguments = 2,
     .max_arguments = 2,
-    .details = "FILE is .npy, CSV, JSON or IDX, gzipped or not, or a member such as data.npz:x.",
+    .details =
+        "FILE is .npy, CSV, JSON or IDX, gzipped or not, or a member such as data.npz:x. "
+        "For a table it is .npz, .safetensors or a bundle, whose rows replace all of the table's.",
     .example = "varhold put weights weights.npy --data store",
     .shared = CLI_STORE,
     .options = {options},

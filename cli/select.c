@@ -49,6 +49,7 @@ static GPtrArray *sorted_without_repeats(GPtrArray *found)
 vh_status cli_select(vh_client *client, const cli_list *patterns, unsigned flags,
                      bool each_must_match, GPtrArray **out)
 {
+    flags |= VH_WITH_TABLES;
     g_autoptr(GPtrArray) found = new_list();
     if (patterns->count == 0) {
         g_auto(vh_variable_list) all = {0};

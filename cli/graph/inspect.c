@@ -7,8 +7,6 @@
 #include "cli/graph/pictures.h"
 #include "varhold/file.h"
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_checkpoint, vh_checkpoint_free)
-
 static const char *tensor_name, *other_path, *tags;
 static cli_list plugins;
 static bool whole, verify, count_nans;
@@ -66,14 +64,43 @@ static void add_row(cli_table *table, const vh_checkpoint_entry *entry, const no
     }
 }
 
+/* NULL if it has none. */
+static json_t *manifest_of(const vh_checkpoint *checkpoint)
+{
+    const char *text = vh_checkpoint_manifest(checkpoint);
+    return text ? json_loads(text, 0, NULL) : NULL;
+}
+
+static int64_t rows_in(const vh_checkpoint *checkpoint, const char *table, const char *column)
+{
+    g_autofree char *name = g_strconcat(table, "/", column, NULL);
+    const vh_checkpoint_entry *entry = vh_checkpoint_find(checkpoint, name);
+    return entry ? vh_shape_count(&entry->shape) : 0;
+}
+
+static void print_tables(const vh_checkpoint *checkpoint)
+{
+    json_auto_t *manifest = manifest_of(checkpoint);
+    const char *key = NULL;
+    json_t *described = NULL;
+    json_object_foreach (json_object_get(manifest, "variables"), key, described) {
+        g_autofree char *settings = json_dumps(json_object_get(described, "table"), 0);
+        if (!settings)
+            continue;
+        g_autofree char *name = cli_printable(key);
+        printf("table %s: %" PRId64 " rows, %" PRId64 " candidates, %s\n", name,
+               rows_in(checkpoint, key, "ids"), rows_in(checkpoint, key, "candidate_ids"),
+               settings);
+    }
+}
+
 static void print_json_list(const vh_checkpoint *checkpoint, const nonfinite *counts,
                             uint64_t bytes, json_t *model)
 {
     json_t *tensors = json_array();
     for (size_t i = 0; i < vh_checkpoint_count(checkpoint); i++)
         json_array_append_new(tensors, json_entry(vh_checkpoint_at(checkpoint, i), &counts[i]));
-    const char *text = vh_checkpoint_manifest(checkpoint);
-    json_t *manifest = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *manifest = manifest_of(checkpoint);
     json_object_del(manifest, "records");
     cli_print_json(
         json_pack("{so ss sI sb so so* sO*}", "path", cli_json_text(vh_checkpoint_path(checkpoint)),
@@ -108,6 +135,7 @@ static vh_status list(vh_checkpoint *checkpoint, json_t *model)
     for (size_t i = 0; i < count; i++)
         add_row(table, vh_checkpoint_at(checkpoint, i), &counts[i]);
     cli_table_print(table);
+    print_tables(checkpoint);
     g_autofree char *size = cli_size_text(bytes);
     g_autofree char *path = cli_printable(vh_checkpoint_path(checkpoint));
     printf("%zu tensor%s (%s) in the %s checkpoint %s\n", count, count == 1 ? "" : "s", size,

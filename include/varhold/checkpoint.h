@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "varhold/variable.h"
+#include "varhold/transaction.h"
 
 VH_BEGIN_DECLS
 
@@ -96,7 +96,12 @@ typedef struct vh_difference {
     double largest; /**< The largest absolute difference between numbers; NaN if one of two is. */
 } vh_difference;
 
-/** Holds the tensor of `a` whole. @retval VH_MISMATCH Their types or shapes differ. */
+/**
+ * Holds the tensor of `a` whole. Columns of saved tables are both held, and compared in the order
+ * of their ids.
+ *
+ * @retval VH_MISMATCH Their types or shapes differ.
+ */
 VH_API VH_NODISCARD vh_status vh_checkpoint_compare(vh_checkpoint *a, vh_checkpoint *b,
                                                     const char *name, vh_difference *out);
 
@@ -109,6 +114,7 @@ typedef struct vh_checkpoint_item {
     const vh_variable *variable; /**< Read in pieces, so take it from a snapshot. */
     size_t slice_count;          /**< If above 1, a bundle stores it in these slices. */
     const vh_box *slices;
+    const char *column; /**< For a table, which must be from a snapshot: "ids", "values", a slot. */
 } vh_checkpoint_item;
 
 typedef struct vh_write_options {
@@ -137,10 +143,27 @@ VH_API VH_NODISCARD vh_status vh_checkpoint_write(const char *path, vh_client *c
                                                   const vh_checkpoint_item *items, size_t count,
                                                   const vh_write_options *options);
 
+/**
+ * Writes the tensors "ids" and "values" of a table as it is at one cut, in any of the formats.
+ * `meter` and `rows`, which gets their number, may be NULL.
+ */
+VH_API VH_NODISCARD vh_status vh_table_export(const vh_variable *table, const char *path,
+                                              const vh_meter *meter, uint64_t *rows);
+
+/**
+ * The reverse: adds those rows, with fresh slots, to a table that `transaction` has created. The
+ * ids may be int32 too. After a failure, only free the transaction.
+ */
+VH_API VH_NODISCARD vh_status vh_transaction_import_rows(vh_transaction *transaction,
+                                                         const vh_variable *table,
+                                                         vh_checkpoint *checkpoint,
+                                                         const vh_meter *meter);
+
 /*
  * Saving and restoring a store.
  *
- * A variable goes with its slots, optimizer, steps, definition and slices. Progress and hidden
+ * A variable goes with its slots, optimizer, steps, definition and slices. A table counts as a
+ * variable, and also goes with its settings, ages and candidates. Progress and hidden
  * variables go along unless `patterns` picks a subset. For scopes and renaming, a progress key, and
  * what follows VH_HIDDEN_PREFIX, count as names: so start both with the scope.
  */

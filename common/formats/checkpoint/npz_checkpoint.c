@@ -102,30 +102,41 @@ vh_status vh_npz_open(vh_checkpoint *checkpoint)
     return find_manifest(checkpoint);
 }
 
-vh_status vh_npz_stream(vh_checkpoint *checkpoint, const vh_stored_entry *entry,
-                        const vh_piece_sink *sink)
+vh_status vh_npz_open_items(vh_checkpoint *checkpoint, const vh_stored_entry *entry,
+                            zip_file_t **out, size_t *swap_size)
 {
     g_autoptr(zip_file_t) file = NULL;
     vh_npy_header header = {0};
     VH_TRY(open_member(checkpoint->zip, entry->parts->file, &file, &header));
+    *out = header.dtype == VH_STRING || header.items.column_major ? NULL : g_steal_pointer(&file);
+    *swap_size = header.items.swap_size;
+    return VH_OK;
+}
+
+vh_status vh_npz_stream(vh_checkpoint *checkpoint, const vh_stored_entry *entry,
+                        const vh_piece_sink *sink)
+{
+    g_autoptr(zip_file_t) file = NULL;
+    size_t swap_size = 0;
+    VH_TRY(vh_npz_open_items(checkpoint, entry, &file, &swap_size));
     g_auto(vh_array) decoded = {0};
-    if (header.dtype == VH_STRING || header.items.column_major) {
+    if (!file) {
         g_auto(vh_span) member = {0};
         VH_TRY(vh_zip_load(checkpoint->zip, entry->parts->file, &member));
         VH_TRY(vh_npy_read(&member, &(vh_wish){0}, &decoded));
     }
     vh_box whole = vh_box_whole(&entry->about.shape);
     vh_pieces pieces;
-    vh_pieces_start(&pieces, &whole, header.dtype);
+    vh_pieces_start(&pieces, &whole, entry->about.dtype);
     int64_t done = 0;
     for (vh_box box; vh_pieces_next(&pieces, &box); done += vh_shape_count(&box.size)) {
         g_autoptr(vh_tensor) piece = NULL;
-        VH_TRY(vh_tensor_new(header.dtype, &box.size, &piece));
+        VH_TRY(vh_tensor_new(entry->about.dtype, &box.size, &piece));
         if (decoded.dtype) {
             VH_TRY(vh_array_copy(&decoded, done, vh_tensor_count(piece), piece, 0));
         } else {
             VH_TRY(vh_zip_read(file, vh_tensor_data(piece), vh_tensor_bytes(piece), pieces.ended));
-            vh_swap_bytes(vh_tensor_data(piece), vh_tensor_bytes(piece), header.items.swap_size);
+            vh_swap_bytes(vh_tensor_data(piece), vh_tensor_bytes(piece), swap_size);
         }
         VH_TRY(sink->visit(sink->context, box.start, piece));
     }

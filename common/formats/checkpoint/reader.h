@@ -48,6 +48,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_checkpoint, vh_checkpoint_free)
 /** Adds an entry with one part, for the caller to fill in. */
 vh_stored_entry *vh_checkpoint_add_entry(vh_checkpoint *checkpoint, const char *name);
 
+/** Fails, naming it, unless the tensor is there and can be read. */
+VH_NODISCARD vh_status vh_checkpoint_find_readable(const vh_checkpoint *checkpoint,
+                                                   const char *name, const vh_stored_entry **out);
+
 /** Opens a data file, which gets the next number. */
 VH_NODISCARD vh_status vh_checkpoint_add_file(vh_checkpoint *checkpoint, const char *path);
 
@@ -73,3 +77,7 @@ VH_NODISCARD vh_status vh_bundle_read_strings(vh_checkpoint *checkpoint, const v
                                               vh_tensor *out);
 VH_NODISCARD vh_status vh_npz_stream(vh_checkpoint *checkpoint, const vh_stored_entry *entry,
                                      const vh_piece_sink *sink);
+
+/** Opens the member at its first item. `*out` is NULL unless the items are numbers, row by row. */
+VH_NODISCARD vh_status vh_npz_open_items(vh_checkpoint *checkpoint, const vh_stored_entry *entry,
+                                         zip_file_t **out, size_t *swap_size);

@@ -5,7 +5,7 @@
 #include "common/box.h"
 #include "common/crc.h"
 #include "common/formats/checkpoint/pieces.h"
-#include "common/formats/checkpoint/reader.h"
+#include "common/formats/checkpoint/rows.h"
 #include "common/formats/element.h"
 
 vh_status vh_part_check_crc(const vh_stored_part *part, uint32_t crc)
@@ -69,8 +69,8 @@ static vh_status stream_entry(vh_checkpoint *checkpoint, const vh_stored_entry *
                       "'%s' in '%s'", entry->about.name, checkpoint->path);
 }
 
-static vh_status find_readable(const vh_checkpoint *checkpoint, const char *name,
-                               const vh_stored_entry **out)
+vh_status vh_checkpoint_find_readable(const vh_checkpoint *checkpoint, const char *name,
+                                      const vh_stored_entry **out)
 {
     VH_REQUIRE(checkpoint && name);
     *out = (const vh_stored_entry *)vh_checkpoint_find(checkpoint, name);
@@ -107,7 +107,7 @@ vh_status vh_checkpoint_read(vh_checkpoint *checkpoint, const char *name, const 
     VH_REQUIRE(out);
     *out = NULL;
     const vh_stored_entry *entry = NULL;
-    VH_TRY(find_readable(checkpoint, name, &entry));
+    VH_TRY(vh_checkpoint_find_readable(checkpoint, name, &entry));
     assembly into = {box ? *box : vh_box_whole(&entry->about.shape)};
     VH_TRY(vh_box_check(&into.box, &entry->about.shape));
     VH_TRY(vh_tensor_new(entry->about.dtype, &into.box.size, &into.tensor));
@@ -122,7 +122,7 @@ vh_status vh_checkpoint_stream(vh_checkpoint *checkpoint, const char *name, vh_p
 {
     VH_REQUIRE(visit);
     const vh_stored_entry *entry = NULL;
-    VH_TRY(find_readable(checkpoint, name, &entry));
+    VH_TRY(vh_checkpoint_find_readable(checkpoint, name, &entry));
     if (entry->about.dtype != VH_STRING)
         return stream_entry(checkpoint, entry, NULL, visit, context);
     g_autoptr(vh_tensor) strings = NULL;
@@ -210,13 +210,21 @@ vh_status vh_checkpoint_compare(vh_checkpoint *a, vh_checkpoint *b, const char *
     VH_REQUIRE(out);
     *out = (vh_difference){0};
     const vh_stored_entry *first = NULL, *second = NULL;
-    VH_TRY(find_readable(a, name, &first));
-    VH_TRY(find_readable(b, name, &second));
+    VH_TRY(vh_checkpoint_find_readable(a, name, &first));
+    VH_TRY(vh_checkpoint_find_readable(b, name, &second));
     const vh_checkpoint_entry *x = &first->about, *y = &second->about;
     if (x->dtype != y->dtype || !vh_shape_equal(&x->shape, &y->shape))
         return vh_fail(VH_MISMATCH, "%s %s against %s %s", vh_dtype_name(x->dtype),
                        vh_shape_format(&x->shape).text, vh_dtype_name(y->dtype),
                        vh_shape_format(&y->shape).text);
+    g_autoptr(vh_tensor) by_id = NULL;
+    g_autoptr(vh_tensor) other_by_id = NULL;
+    VH_TRY(vh_checkpoint_read_by_id(a, name, &by_id));
+    VH_TRY(vh_checkpoint_read_by_id(b, name, &other_by_id));
+    if (by_id && other_by_id) {
+        compare_values(by_id, other_by_id, out);
+        return VH_OK;
+    }
     /* The two may be sliced differently, so one is held whole. */
     g_autoptr(vh_tensor) whole = NULL;
     VH_TRY(vh_checkpoint_read(a, name, NULL, &whole));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/formats/array.h"
+#include "worker/client/checkpoint/columns.h"
 
 #define VERSION 1
 #define MAX_RECORD_BYTES ((size_t)16 << 20)
@@ -32,12 +33,23 @@ vh_status vh_manifest_parse(const char *text, json_t **out)
     return json_is_object(*out) ? VH_OK : damaged();
 }
 
-static json_t *from_optimizer(const vh_optimizer *optimizer)
+/* Takes over `text`. */
+static json_t *from_text(char *text)
 {
-    char *text = vh_optimizer_to_json(optimizer);
     json_t *value = json_loads(text, 0, NULL);
     free(text);
     return value;
+}
+
+static void describe_table(const vh_variable *table, json_t *described)
+{
+    vh_saved_columns columns = vh_columns_of(table);
+    json_t *names = json_array();
+    for (int i = 0; i < columns.count; i++)
+        json_array_append_new(names, json_string(columns.items[i].name));
+    json_object_set_new(described, "table",
+                        from_text(vh_table_settings_to_json(vh_variable_table(table))));
+    json_object_set_new(described, "columns", names);
 }
 
 static const char *or_empty(const char *text)
@@ -59,9 +71,12 @@ json_t *vh_manifest_describe(const vh_variable *variable, const vh_variable_stat
 {
     g_autoptr(json_t) described = json_object();
     if (state->optimizer.kind != VH_NO_OPTIMIZER) {
-        json_object_set_new(described, "optimizer", from_optimizer(&state->optimizer));
+        json_object_set_new(described, "optimizer",
+                            from_text(vh_optimizer_to_json(&state->optimizer)));
         json_object_set_new(described, "steps", json_integer((json_int_t)state->steps));
     }
+    if (vh_variable_table(variable))
+        describe_table(variable, described);
     if (vh_variable_definition(variable))
         json_object_set_new(described, "definition",
                             from_definition(vh_variable_definition(variable)));
@@ -74,14 +89,6 @@ json_t *vh_manifest_describe(const vh_variable *variable, const vh_variable_stat
         json_object_set_new(described, "slices", boxes);
     }
     return json_object_size(described) > 0 ? g_steal_pointer(&described) : NULL;
-}
-
-static vh_status to_optimizer(const json_t *value, vh_optimizer *out)
-{
-    char *text = json_dumps(value, JSON_ENCODE_ANY);
-    vh_status status = vh_optimizer_from_json(text, out);
-    free(text);
-    return status;
 }
 
 static vh_status to_definition(json_t *value, vh_variable_def *out)
@@ -120,9 +127,16 @@ vh_status vh_manifest_apply(vh_arena *arena, json_t *described, vh_variable_spec
     json_t *value = NULL;
     if ((value = json_object_get(described, "optimizer"))) {
         vh_optimizer *optimizer = vh_arena_alloc(arena, sizeof *optimizer);
-        VH_TRY(to_optimizer(value, optimizer));
+        g_autofree char *text = json_dumps(value, JSON_ENCODE_ANY);
+        VH_TRY(vh_optimizer_from_json(text, optimizer));
         spec->optimizer = optimizer;
         spec->steps = json_integer_value(json_object_get(described, "steps"));
+    }
+    if ((value = json_object_get(described, "table"))) {
+        vh_table_settings *settings = vh_arena_alloc(arena, sizeof *settings);
+        g_autofree char *text = json_dumps(value, JSON_ENCODE_ANY);
+        VH_TRY(vh_table_settings_from_json(text, settings));
+        spec->table = settings;
     }
     if ((value = json_object_get(described, "definition"))) {
         vh_variable_def *definition = vh_arena_alloc(arena, sizeof *definition);
@@ -136,7 +150,7 @@ vh_status vh_manifest_apply(vh_arena *arena, json_t *described, vh_variable_spec
 
 bool vh_manifest_can_hold(const vh_variable *variable)
 {
-    if (vh_variable_optimizer_kind(variable) != VH_NO_OPTIMIZER)
+    if (vh_variable_optimizer_kind(variable) != VH_NO_OPTIMIZER || vh_variable_table(variable))
         return false;
     return vh_variable_dtype(variable) == VH_STRING
                ? vh_variable_shape(variable)->rank == 0

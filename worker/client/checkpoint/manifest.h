@@ -3,9 +3,9 @@
  *
  *     {"version": 1,
  *      "variables": {KEY: {"optimizer": {...}, "steps": N, "definition": {...},
- *                          "slices": [[START, SIZE], ...]}},
- *      "progress": {KEY: STEP},
- *      "records": {KEY: {"dtype": NAME, "shape": [...], "base64": BYTES}}}
+ *                          "slices": [[START, SIZE], ...], "table": {...}, "columns": [NAME,
+ * ...]}}, "progress": {KEY: STEP}, "records": {KEY: {"dtype": NAME, "shape": [...], "base64":
+ * BYTES}}}
  *
  * Records are small values that are no tensors to other tools: hidden variables, and an object
  * graph outside a bundle. Counts are the bits of unsigned numbers.

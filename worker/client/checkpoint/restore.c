@@ -1,10 +1,11 @@
 /* Plans a restore against what the store holds, then streams it into one transaction. */
 #include <string.h>
 
-#include "common/formats/checkpoint/reader.h"
+#include "common/formats/checkpoint/rows.h"
 #include "common/options.h"
 #include "varhold/snapshot.h"
 #include "varhold/transaction.h"
+#include "worker/client/checkpoint/columns.h"
 #include "worker/client/checkpoint/manifest.h"
 #include "worker/client/checkpoint/selection.h"
 #include "worker/client/variable/handle.h"
@@ -15,6 +16,7 @@ typedef struct {
     vh_variable_spec spec;
     const vh_variable *replaced;
     const vh_tensor *record; /* Its value, if that is not among the checkpoint's tensors. */
+    const vh_stored_columns *columns; /* Its rows, if it is a table. */
     bool has_slots, keeps_optimizer;
 } arrival;
 
@@ -57,21 +59,30 @@ static json_t *described_as(const restoring *self, const char *key)
     return json_object_get(json_object_get(self->manifest, "variables"), key);
 }
 
+static char *type_text(vh_dtype dtype, const vh_shape *shape, bool is_table)
+{
+    if (is_table)
+        return g_strdup_printf("a table of %s rows of %" G_GINT64_FORMAT, vh_dtype_name(dtype),
+                               shape->dims[1]);
+    return g_strdup_printf("%s %s", vh_dtype_name(dtype), vh_shape_format(shape).text);
+}
+
 /* What the checkpoint does not say about a variable stays as the store has it. */
 static vh_status inherit(restoring *self, arrival *next)
 {
     const vh_variable *old = next->replaced;
     vh_variable_spec *spec = &next->spec;
-    if (vh_variable_dtype(old) != spec->dtype ||
+    if (vh_variable_dtype(old) != spec->dtype || !vh_variable_table(old) != !spec->table ||
         !vh_shape_equal(vh_variable_shape(old), &spec->shape)) {
         if (self->options.replace || next->record || vh_name_is_hidden(spec->name))
             return VH_OK;
+        g_autofree char *stored =
+            type_text(vh_variable_dtype(old), vh_variable_shape(old), vh_variable_table(old));
+        g_autofree char *saved = type_text(spec->dtype, &spec->shape, spec->table);
         return vh_fail(VH_MISMATCH,
-                       "'%s' is %s %s in the store, but %s %s in the checkpoint; restore into "
-                       "another scope, keep it by picking a subset, or replace it",
-                       spec->name, vh_dtype_name(vh_variable_dtype(old)),
-                       vh_shape_format(vh_variable_shape(old)).text, vh_dtype_name(spec->dtype),
-                       vh_shape_format(&spec->shape).text);
+                       "'%s' is %s in the store, but %s in the checkpoint; restore into another "
+                       "scope, keep it by picking a subset, or replace it",
+                       spec->name, stored, saved);
     }
     spec->layout = (vh_layout){0};
     if (!spec->definition)
@@ -141,10 +152,41 @@ static bool is_slot(const restoring *self, const char *key)
     return false;
 }
 
+static vh_status plan_table(restoring *self, const char *key)
+{
+    if (!vh_selection_takes(&self->selection, key))
+        return VH_OK;
+    g_autofree char *prefix = g_strconcat(key, "/", NULL);
+    g_autofree char *values_key = g_strconcat(prefix, VH_VALUES_COLUMN, NULL);
+    const vh_checkpoint_entry *values = vh_checkpoint_find(self->checkpoint, values_key);
+    if (!values || values->shape.rank != 2)
+        return vh_fail(VH_CORRUPT, "the matrix '%s' is missing", values_key);
+    arrival next = {key, {.dtype = values->dtype, .shape = {2, {0, values->shape.dims[1]}}}};
+    VH_TRY(vh_manifest_apply(self->arena, described_as(self, key), &next.spec));
+    vh_stored_columns stored = {self->checkpoint, vh_arena_strdup(self->arena, prefix),
+                                vh_columns_for(&next.spec)};
+    if (vh_stored_columns_check(&stored, &self->total) != VH_OK)
+        return vh_context(VH_CORRUPT, "table '%s'", key);
+    next.columns = vh_arena_copy(self->arena, &stored, sizeof stored);
+    return add_arrival(self, next);
+}
+
+static vh_status plan_tables(restoring *self)
+{
+    const char *key = NULL;
+    json_t *described = NULL;
+    json_object_foreach (json_object_get(self->manifest, "variables"), key, described) {
+        if (json_object_get(described, "table"))
+            VH_TRY(plan_table(self, key));
+    }
+    return VH_OK;
+}
+
 static vh_status plan_tensor(restoring *self, const vh_stored_entry *stored)
 {
     const vh_checkpoint_entry *entry = &stored->about;
-    if (is_slot(self, entry->name) || !vh_selection_takes(&self->selection, entry->name))
+    g_autofree char *table = vh_manifest_table_of(self->manifest, entry->name);
+    if (table || is_slot(self, entry->name) || !vh_selection_takes(&self->selection, entry->name))
         return VH_OK;
     if (stored->flaw)
         return vh_fail(VH_UNSUPPORTED, "'%s' cannot be read: %s; pick a subset without it",
@@ -227,6 +269,7 @@ static vh_status plan(restoring *self)
                             self->stored.items[i]);
     for (size_t i = 0; i < vh_checkpoint_count(self->checkpoint); i++)
         VH_TRY(plan_tensor(self, self->checkpoint->entries->pdata[i]));
+    VH_TRY(plan_tables(self));
     VH_TRY(plan_records(self));
     VH_TRY(vh_selection_check_used(&self->selection));
     VH_TRY(find_missing(self));
@@ -254,6 +297,9 @@ static vh_status send_arrival(restoring *self, const arrival *next)
     VH_TRY(vh_transaction_create(self->transaction, &next->spec, next->replaced, &variable));
     if (next->record)
         return vh_transaction_write(self->transaction, variable, NULL, next->record);
+    if (next->columns)
+        return vh_stored_columns_send(next->columns, self->transaction, variable,
+                                      &self->options.meter, &self->done, self->total);
     VH_TRY(fill(self, variable, next->key));
     const char *name = NULL;
     for (int i = 0; next->has_slots && (name = vh_variable_slot_name(variable, i)); i++) {
@@ -347,7 +393,7 @@ vh_status vh_client_restore(vh_client *client, const char *path, const vh_restor
         .extra = g_ptr_array_new_with_free_func(g_free),
     };
     VH_TRY(vh_checkpoint_open(path, &self.checkpoint));
-    VH_TRY(vh_client_list(client, "", VH_WITH_HIDDEN, &self.stored));
+    VH_TRY(vh_client_list(client, "", VH_WITH_HIDDEN | VH_WITH_TABLES, &self.stored));
     VH_TRY(vh_context(plan(&self), "checkpoint '%s'", vh_checkpoint_path(self.checkpoint)));
     VH_TRY(carry_out(&self));
     if (report)

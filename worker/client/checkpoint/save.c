@@ -4,6 +4,7 @@
 #include "common/formats/checkpoint/object_graph.h"
 #include "common/options.h"
 #include "varhold/snapshot.h"
+#include "worker/client/checkpoint/columns.h"
 #include "worker/client/checkpoint/manifest.h"
 #include "worker/client/checkpoint/selection.h"
 #include "worker/client/checkpoint/write.h"
@@ -86,8 +87,25 @@ static void describe_soon(saving *self, vh_checkpoint_item item)
         g_array_append_val(self->trained, item);
 }
 
+static void add_table(saving *self, const char *key, const vh_variable *table)
+{
+    describe_soon(self, (vh_checkpoint_item){vh_arena_strdup(self->arena, key), .variable = table});
+    self->writer.prefers_foreign_header = false;
+    vh_saved_columns columns = vh_columns_of(table);
+    for (int i = 0; i < columns.count; i++) {
+        g_autofree char *name = g_strconcat(key, "/", columns.items[i].name, NULL);
+        vh_checkpoint_item item = {vh_arena_strdup(self->arena, name), .variable = table,
+                                   .column = columns.items[i].name};
+        g_array_append_val(self->items, item);
+    }
+}
+
 static vh_status add_variable(saving *self, const char *key, const vh_variable *variable)
 {
+    if (vh_variable_table(variable)) {
+        add_table(self, key, variable);
+        return VH_OK;
+    }
     describe_soon(self, add_item(self, key, variable));
     const char *name = NULL;
     for (int i = 0; (name = vh_variable_slot_name(variable, i)); i++) {
@@ -192,7 +210,7 @@ vh_status vh_client_save(vh_client *client, const char *path, const vh_save_opti
         .slots = g_ptr_array_new_with_free_func((GDestroyNotify)vh_variable_free),
     };
     /* A scope's hidden variables have another prefix, so the one cut must take everything. */
-    VH_TRY(vh_client_snapshot(client, "", VH_WITH_HIDDEN, &self.snapshot));
+    VH_TRY(vh_client_snapshot(client, "", VH_WITH_HIDDEN | VH_WITH_TABLES, &self.snapshot));
     VH_TRY(add_variables(&self));
     VH_TRY(describe_trained(&self, client));
     add_progress(&self);

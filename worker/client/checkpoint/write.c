@@ -9,6 +9,7 @@
 #include "common/formats/checkpoint/reader.h"
 #include "common/formats/checkpoint/state_file.h"
 #include "common/options.h"
+#include "worker/client/checkpoint/columns.h"
 
 #define BATCH_BYTES (2 * VH_PIECE_BYTES)
 #define BATCH_PIECES 1024
@@ -91,8 +92,9 @@ static void *write_pieces(void *context)
 }
 
 /* Takes over `piece`. */
-static vh_status pass_on(fetcher *self, vh_tensor *piece)
+static vh_status pass_on(void *context, vh_tensor *piece)
 {
+    fetcher *self = context;
     self->done += vh_tensor_bytes(piece);
     if (!put_piece(self->belt, piece))
         return vh_fail(self->belt->written, "%s", self->belt->error);
@@ -140,6 +142,11 @@ static vh_status fetch_all(fetcher *self, const vh_writer *writer)
 {
     for (size_t i = 0; i < writer->parts->len; i++) {
         const vh_planned_part *part = vh_writer_part(writer, i);
+        if (part->item->column) {
+            VH_TRY(fetch_batch(self));
+            VH_TRY(vh_column_fetch(part->item, part->shape->dims[0], pass_on, self));
+            continue;
+        }
         vh_box box = part->slice ? *part->slice : vh_box_whole(part->shape);
         vh_pieces pieces;
         vh_pieces_start(&pieces, &box, part->dtype);
@@ -173,7 +180,21 @@ static vh_status stage(vh_writer *writer, vh_client *client, const vh_meter *met
     return status;
 }
 
-static vh_status list_parts(vh_writer *writer, const vh_client *client,
+static vh_status describe(vh_arena *arena, vh_planned_part *part)
+{
+    const vh_checkpoint_item *item = part->item;
+    if (item->column || (!item->value && vh_variable_table(item->variable))) {
+        VH_REQUIRE(!item->value && item->slice_count <= 1);
+        vh_shape *shape = vh_arena_alloc(arena, sizeof *shape);
+        part->shape = shape;
+        return vh_column_describe(item, &part->dtype, shape);
+    }
+    part->dtype = item->value ? vh_tensor_dtype(item->value) : vh_variable_dtype(item->variable);
+    part->shape = item->value ? vh_tensor_shape(item->value) : vh_variable_shape(item->variable);
+    return VH_OK;
+}
+
+static vh_status list_parts(vh_writer *writer, vh_arena *arena, const vh_client *client,
                             const vh_checkpoint_item *items, size_t count, uint64_t *bytes)
 {
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
@@ -185,8 +206,7 @@ static vh_status list_parts(vh_writer *writer, const vh_client *client,
             return vh_fail(VH_UNSUPPORTED, "a checkpoint cannot hold two tensors called '%s'",
                            item->name);
         vh_planned_part part = {item};
-        part.dtype = item->value ? vh_tensor_dtype(item->value) : vh_variable_dtype(item->variable);
-        part.shape = item->value ? vh_tensor_shape(item->value) : vh_variable_shape(item->variable);
+        VH_TRY(describe(arena, &part));
         VH_REQUIRE(vh_dtype_is(part.dtype, VH_KINDS_STORABLE));
         if (item->slice_count > 1)
             VH_TRY(vh_context(vh_boxes_check_cover(item->slices, item->slice_count, part.shape),
@@ -222,7 +242,8 @@ vh_status vh_writer_run(vh_writer *writer, vh_client *client, const vh_checkpoin
     writer->shard_bytes = options->shard_bytes;
     writer->parts = g_array_new(false, false, sizeof(vh_planned_part));
     *bytes = 0;
-    vh_status status = list_parts(writer, client, items, count, bytes);
+    g_autoptr(vh_arena) arena = vh_arena_new();
+    vh_status status = list_parts(writer, arena, client, items, count, bytes);
     if (status == VH_OK)
         status = write_parts(writer, client, options, *bytes);
     g_clear_pointer(&writer->staging, vh_staging_free);

@@ -16,9 +16,8 @@ void vh_table_page_clear(vh_table_page *page)
     *page = (vh_table_page){0};
 }
 
-bool vh_table_has_ages(const vh_variable *table)
+bool vh_table_has_ages(const vh_table_settings *settings)
 {
-    const vh_table_settings *settings = table->table;
     return settings->max_rows || settings->expire_after_steps || settings->expire_after_seconds > 0;
 }
 
@@ -58,7 +57,7 @@ static vh_status check_page(loading *l, const vh_variable *table, vh_table_page 
 {
     VH_REQUIRE(page->ids && !page->values != !page->sights);
     l->form.candidates = page->sights != NULL;
-    l->form.ages = page->ages && vh_table_has_ages(table);
+    l->form.ages = page->ages && vh_table_has_ages(table->table);
     l->form.planes = 1;
     for (int i = 0; i < VH_MAX_SLOTS; i++) {
         VH_REQUIRE(!page->slots[i] || (page->values && i < vh_variable_slot_count(table)));

@@ -16,8 +16,8 @@ typedef struct vh_column {
 int vh_page_columns(const vh_variable *table, const Vh__Stored__PageForm *form, int64_t count,
                     vh_table_page *page, vh_column out[VH_MAX_COLUMNS]);
 
-/** Whether its pages can have ages. */
-bool vh_table_has_ages(const vh_variable *table);
+/** Whether the pages of such a table can have ages. */
+bool vh_table_has_ages(const vh_table_settings *settings);
 
 /** Streams a page into the table's staged parts. */
 VH_NODISCARD vh_status vh_batch_load_page(vh_batch *batch, const vh_variable *table,

@@ -105,7 +105,7 @@ vh_status vh_table_scan_open(const vh_variable *table, unsigned fields, vh_table
     g_autoptr(vh_table_scan) scan = g_new(vh_table_scan, 1);
     *scan = (vh_table_scan){vh_variable_ref(table), table->snapshot, VH__STORED__PAGE_FORM__INIT};
     scan->form.candidates = (fields & VH_PAGE_CANDIDATES) != 0;
-    scan->form.ages = fields & VH_PAGE_AGES && vh_table_has_ages(table);
+    scan->form.ages = fields & VH_PAGE_AGES && vh_table_has_ages(table->table);
     scan->form.planes =
         fields & ((2U << (scan->form.candidates ? 0 : vh_variable_slot_count(table))) - 1);
 
