@@ -164,13 +164,18 @@ static bool find_nodes(const walk *w, char *page, node *nodes, size_t count)
 }
 
 /* Sets `value->mv_data` to NULL if the value cannot be read. */
-static vh_status read_overflow(walk *w, uint64_t first, bool skims, MDB_val *value)
+static vh_status read_overflow(walk *w, uint64_t first, bool skims, MDB_val *value, bool *stray)
 {
     page_head head;
     size_t size = sizeof head + value->mv_size;
     value->mv_data = NULL;
     if (first >= w->page_count || size > (w->page_count - first) * w->page_bytes)
         return VH_OK;
+    uint64_t pages = (size + w->page_bytes - 1) / w->page_bytes;
+    if (!take_pages(w, first, pages)) {
+        *stray = true;
+        return VH_OK;
+    }
     if (size > w->scratch.size) {
         vh_span_clear(&w->scratch);
         VH_TRY(vh_span_new(size, &w->scratch));
@@ -179,8 +184,8 @@ static vh_status read_overflow(walk *w, uint64_t first, bool skims, MDB_val *val
                  skims ? MIN(size, sizeof head + 8) : size))
         return VH_OK;
     memcpy(&head, w->scratch.data, sizeof head);
-    if (head.number == first && head.kind == OVERFLOW && head.run * w->page_bytes >= size &&
-        take_pages(w, first, head.run))
+    if (head.number == first && head.kind == OVERFLOW && head.run >= pages &&
+        (head.run == pages || take_pages(w, first + pages, head.run - pages)))
         value->mv_data = w->scratch.data + sizeof head;
     return VH_OK;
 }
@@ -202,16 +207,19 @@ static bool take_free_pages(walk *w, const MDB_val *key, const MDB_val *value)
     return whole;
 }
 
-static vh_status visit_record(walk *w, uint64_t page, const node *n)
+static vh_status visit_record(walk *w, uint64_t page, const node *n, const bounds *range)
 {
+    bool stray = !is_within(w, &n->key, range);
     MDB_val value = {n->head.size, n->after_key};
     bool skims = !w->in_free_list && w->visitor->skims && w->visitor->skims(&n->key);
     if (n->head.flags == NODE_HAS_OVERFLOW)
-        VH_TRY(read_overflow(w, number_at(n->after_key), skims, &value));
+        VH_TRY(read_overflow(w, number_at(n->after_key), skims, &value, &stray));
     if (!w->in_free_list)
-        return w->visitor->record(w->visitor->context, &n->key, value.mv_data ? &value : NULL);
-    return take_free_pages(w, &n->key, &value) ? VH_OK
-                                               : fault(w, false, "has a wrong free list", page);
+        return w->visitor->record(w->visitor->context, &n->key, value.mv_data ? &value : NULL,
+                                  stray);
+    return !stray && take_free_pages(w, &n->key, &value)
+               ? VH_OK
+               : fault(w, false, "has a wrong free list", page);
 }
 
 static vh_status visit_page(walk *w, uint64_t number, int depth, const bounds *range);
@@ -221,11 +229,11 @@ static vh_status visit_nodes(walk *w, const page_head *head, const node *nodes, 
 {
     for (size_t i = 0; i < count; i++) {
         const node *n = &nodes[i];
-        bool has_key = head->kind == LEAF || i > 0;
+        bool has_key = head->kind == BRANCH && i > 0;
         if (!n->usable || (has_key && !is_within(w, &n->key, range))) {
             VH_TRY(fault(w, true, "has a damaged record", head->number));
         } else if (head->kind == LEAF) {
-            VH_TRY(visit_record(w, head->number, n));
+            VH_TRY(visit_record(w, head->number, n, range));
         } else {
             bounds narrower = {has_key ? n->key : range->first, range->end};
             if (i + 1 < count && n[1].usable && is_within(w, &n[1].key, range))

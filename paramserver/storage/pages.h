@@ -14,8 +14,11 @@
 
 /** A failure of either function ends the walk. Arguments are borrowed, and unaligned. */
 typedef struct vh_page_visitor {
-    /** Takes the records in key order. `value` is NULL if it cannot be read. */
-    vh_status (*record)(void *context, const MDB_val *key, const MDB_val *value);
+    /**
+     * Takes the records in the tree's order. `value` is NULL if it cannot be read. A `stray` one
+     * has a key or pages that the rest of the file does not leave to it.
+     */
+    vh_status (*record)(void *context, const MDB_val *key, const MDB_val *value, bool stray);
 
     /** With `hides`, records may be missing between the last one given and the next. */
     vh_status (*fault)(void *context, const char *what, bool hides);

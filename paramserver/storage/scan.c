@@ -9,6 +9,7 @@ typedef struct {
     vh_record_key last;
     uint64_t stored_digest, digest;
     bool has_gaps;
+    bool has_strays; /* These show a page that is whole but old, so its other records may be too. */
 } scan;
 
 static vh_status report(scan *s, const vh_damage *damage)
@@ -43,10 +44,11 @@ static bool holds_rows(const MDB_val *key)
     return key->mv_size > 0 && *(const uint8_t *)key->mv_data == VH_TABLE_ROWS;
 }
 
-static vh_status take_record(void *context, const MDB_val *stored_key, const MDB_val *value)
+static vh_status take_record(void *context, const MDB_val *stored_key, const MDB_val *value, bool stray)
 {
     scan *s = context;
     vh_record_key key;
+    s->has_strays |= stray && !value;
     if (!vh_decode_key(stored_key, &key))
         return take_fault(s, "a record's key is damaged", true);
     if (!value || value->mv_size < sizeof(vh_checksum))
@@ -55,6 +57,9 @@ static vh_status take_record(void *context, const MDB_val *stored_key, const MDB
     size_t size = value->mv_size - sizeof(vh_checksum);
     if (!(s->scanner->skims_rows && holds_rows(stored_key)) && !is_whole(stored_key, value))
         return report(s, &(vh_damage){"a checksum differs", VH_LOSS_HERE, &key, value});
+    s->has_strays |= stray;
+    if (stray)
+        VH_TRY(take_fault(s, "a record is out of place", false));
     if (key.table == VH_TABLE_DIGEST && size == sizeof s->stored_digest) {
         memcpy(&s->stored_digest, data, size);
         return VH_OK;
@@ -74,7 +79,7 @@ vh_status vh_scan(const char *dir, const vh_scanner *scanner, uint64_t *digest)
                                                   &s, scanner->skims_rows ? holds_rows : NULL}));
     if (digest)
         *digest = s.digest;
-    if (s.has_gaps || s.digest == s.stored_digest)
+    if ((s.has_gaps && !s.has_strays) || s.digest == s.stored_digest)
         return VH_OK;
     return report(&s, &(vh_damage){"records are missing or out of date", VH_LOSS_UNKNOWN});
 }

@@ -207,7 +207,7 @@ static size_t corrupt(GRand *dice, uint8_t *file, size_t size, GBytes *early)
         memmove(file + page, file + random_tree_page(dice, file, size), MIN(PAGE, size - page));
         break;
     case 3: /* A write that was lost. */
-        if (page + PAGE <= g_bytes_get_size(early))
+        if (early && page + PAGE <= g_bytes_get_size(early))
             memcpy(file + page, (char *)g_bytes_get_data(early, NULL) + page, PAGE);
         break;
     case 4:
@@ -229,8 +229,10 @@ static int corrupt_a_shard(GRand *dice)
     for (;;) {
         g_autofree uint8_t *file = g_memdup2(whole, size);
         size_t left = size;
-        for (int count = g_rand_int_range(dice, 0, 4) ? 1 : 4; count > 0 && left == size; count--)
-            left = corrupt(dice, file, size, original.early[shard]);
+        /* Only the sum of all checksums shows a lost write, so that must come alone. */
+        bool alone = g_rand_int_range(dice, 0, 4) > 0;
+        for (int count = alone ? 1 : 4; count > 0 && left == size; count--)
+            left = corrupt(dice, file, size, alone ? original.early[shard] : NULL);
         if (left != size || memcmp(file, whole, size) != 0) {
             given_bytes(data_files[shard], file, left);
             return shard;
