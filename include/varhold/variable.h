@@ -198,7 +198,8 @@ typedef struct vh_progress {
  * Applies `updates` in order, with one request to each server. With `progress`, which may be NULL,
  * a server that already has that step skips them.
  *
- * @retval VH_FENCED Another client has since claimed the progress key.
+ * @retval VH_FENCED  Another client has since claimed the progress key.
+ * @retval VH_ABORTED The step before it was refused or left out; claim the key again.
  */
 VH_API VH_NODISCARD vh_status vh_client_update(vh_client *client, const vh_update *updates,
                                                size_t count, const vh_progress *progress,

@@ -1,5 +1,7 @@
 #include "paramserver/engine/change.h"
 
+#include <inttypes.h>
+
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/stage.h"
 #include "paramserver/engine/update.h"
@@ -176,13 +178,20 @@ static vh_status claim(vh_changes *changes, const vh_wire_op *op)
     return VH_OK;
 }
 
+vh_status vh_step_check(uint64_t done, uint64_t step)
+{
+    if (step > done + 1)
+        return vh_fail(VH_ABORTED, "step %" PRIu64 " of the job was refused or left out", done + 1);
+    return VH_OK;
+}
+
 static vh_status check_advance(vh_changes *changes, const vh_wire_op *op)
 {
     const vh_entry *entry = vh_entry_find(changes->job->engine, op->name);
     if (!entry || entry->fields.tag != changes->job->peer->lease->id)
         return vh_fail(VH_FENCED, "another process has taken over this job, or it was restored");
     changes->repeated = entry->fields.step >= op->number;
-    return VH_OK;
+    return vh_step_check(entry->fields.step, op->number);
 }
 
 static vh_status advance(vh_changes *changes, const vh_wire_op *op)

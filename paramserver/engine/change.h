@@ -16,3 +16,6 @@ VH_NODISCARD vh_status vh_changes_apply(vh_changes *changes);
 
 /** Makes those of the checked `ops` that replace parts or entries, which cannot fail. */
 void vh_changes_replace(vh_engine *engine, vh_txn *txn, vh_wire_op *const *ops, size_t count);
+
+/** Refuses a step that would leave a gap, as one does that was sent behind a refused one. */
+VH_NODISCARD vh_status vh_step_check(uint64_t done, uint64_t step);

@@ -55,17 +55,11 @@ static double bytes_to_store(const vh_job *job)
     return MAX(changed, carried);
 }
 
-/* A step that was sent before its client knew of a refusal would leave a gap in the job. */
+/* The rest of a step, sent before its client knew of a refusal, must not happen without it. */
 static bool follows_a_refused_step(const vh_job *job)
 {
     const vh_kept_outcome *last = g_queue_peek_tail(&job->peer->lease->outcomes);
-    if (!last || last->outcome->status != VH_IO)
-        return false;
-    for (size_t i = 0; i < job->request->n_changes; i++) {
-        if (job->request->changes[i]->kind == VH_WIRE_OP(ADVANCE))
-            return true;
-    }
-    return job->group_op != NULL;
+    return job->group_op && last && last->outcome->status == VH_IO;
 }
 
 static bool was_taken_back(const vh_job *job)
@@ -97,7 +91,7 @@ vh_status vh_room_admit(vh_job *job)
     if (!engine->config.room || engine->trouble || only_deletes(job->request))
         return VH_OK;
     if (was_taken_back(job) || follows_a_refused_step(job))
-        return vh_fail(VH_IO, "the server's disk is full");
+        return vh_fail(VH_IO, "the server could not store it: its disk is full or failing");
 
     double needed = bytes_to_store(job), earlier = promised(engine);
     if (engine->room.measured_after != engine->durable_serial ||

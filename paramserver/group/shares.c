@@ -1,6 +1,7 @@
 #include "paramserver/group/shares.h"
 
 #include "paramserver/engine/catalog.h"
+#include "paramserver/engine/change.h"
 #include "paramserver/engine/write.h"
 
 /* The home puts rival claims in order, and the other servers keep the latest. */
@@ -40,6 +41,8 @@ void vh_share_take_step(vh_group *group, vh_job *job)
     if (vh_share_owner(group, call->share) != job->peer->lease->id ||
         vh_share_step(group, call->share) >= call->step) {
         vh_write_skip(job, VH_OK);
+    } else if (vh_step_check(vh_share_step(group, call->share), call->step) != VH_OK) {
+        vh_write_skip(job, VH_ABORTED);
     } else if (call->more) {
         take_early_write(group, job);
     } else if (vh_write_run(job)) {
