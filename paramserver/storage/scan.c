@@ -44,7 +44,8 @@ static bool holds_rows(const MDB_val *key)
     return key->mv_size > 0 && *(const uint8_t *)key->mv_data == VH_TABLE_ROWS;
 }
 
-static vh_status take_record(void *context, const MDB_val *stored_key, const MDB_val *value, bool stray)
+static vh_status take_record(void *context, const MDB_val *stored_key, const MDB_val *value,
+                             bool stray)
 {
     scan *s = context;
     vh_record_key key;

@@ -55,15 +55,6 @@ static void assign_and_die(vh_sim *sim, void *context)
     s->writers--;
 }
 
-static void add_up(sim_counts *total, const vh_sim *sim)
-{
-    const sim_counts *counts = sim_counts_of(sim);
-    total->lost += counts->lost;
-    total->crashes += counts->crashes;
-    total->disconnects += counts->disconnects;
-    total->requests[VH_REQUEST(RESOLVE)] += counts->requests[VH_REQUEST(RESOLVE)];
-}
-
 static void assert_it_was_stormy(const sim_counts *total)
 {
     assert_true(total->lost > 0 && total->crashes > 0 && total->disconnects > 0);
@@ -87,7 +78,7 @@ static void readers_never_see_half_of_a_dying_clients_assign(void **state)
         assert_true(value_of(w) >= s.confirmed);
         assert_ok(assign_to_all(w, -1, 0));
         assert_true(value_of(w) == -1);
-        add_up(&total, sim);
+        sim_counts_add(&total, sim_counts_of(sim));
     }
     assert_it_was_stormy(&total);
     assert_true(total.requests[VH_REQUEST(RESOLVE)] > 0);
@@ -143,7 +134,7 @@ static void cuts_see_each_spanning_add_everywhere_or_nowhere(void **state)
 
         assert_true(value_of(w) == (float)s.added);
         assert_true(s.changes_seen > 1);
-        add_up(&total, sim);
+        sim_counts_add(&total, sim_counts_of(sim));
     }
     assert_it_was_stormy(&total);
 }
@@ -268,7 +259,7 @@ static void what_dead_clients_and_old_versions_held_is_freed(void **state)
 
 int main(void)
 {
-    /* cmocka cannot jump out of an actor's thread. */
+    /* cmocka cannot jump out of an actor's stack. */
     g_setenv("CMOCKA_TEST_ABORT", "1", TRUE);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(readers_never_see_half_of_a_dying_clients_assign),

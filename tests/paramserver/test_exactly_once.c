@@ -116,18 +116,18 @@ static void a_refused_request_changes_none_of_its_variables(void **state)
     assert_true(value_of(kept) == 0);
 }
 
-static void a_full_disk_refuses_new_writes_and_keeps_those_applied(void **state)
+static void a_failing_disk_refuses_new_writes_and_keeps_those_applied(void **state)
 {
     (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(client, "w", 4, 1);
-    sim_set_disk_full(sim, 0, true);
+    sim_set_disk_failing(sim, 0, true);
 
-    assert_fails(add_to_all(w, 1, 0), VH_UNAVAILABLE, "No space left");
-    assert_fails(add_to_all(w, 10, 0), VH_IO, "No space left");
+    assert_fails(add_to_all(w, 1, 0), VH_UNAVAILABLE, "Input/output error");
+    assert_fails(add_to_all(w, 10, 0), VH_IO, "Input/output error");
     assert_true(value_of(w) == 1);
-    sim_set_disk_full(sim, 0, false);
+    sim_set_disk_failing(sim, 0, false);
     sim_crash(sim, 0, 1);
 
     assert_ok(vh_client_flush(client));
@@ -297,7 +297,7 @@ int main(void)
         cmocka_unit_test(a_silent_server_is_named_and_flush_settles_the_write),
         cmocka_unit_test(a_refusal_that_no_one_waited_for_is_reported_once),
         cmocka_unit_test(a_refused_request_changes_none_of_its_variables),
-        cmocka_unit_test(a_full_disk_refuses_new_writes_and_keeps_those_applied),
+        cmocka_unit_test(a_failing_disk_refuses_new_writes_and_keeps_those_applied),
         cmocka_unit_test(a_crash_cannot_undo_a_value_that_was_read_after_its_version),
         cmocka_unit_test(a_value_read_without_a_copy_does_not_change_with_the_variable),
         cmocka_unit_test(a_step_that_reached_one_server_is_finished_by_the_successor),

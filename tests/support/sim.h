@@ -14,7 +14,9 @@ typedef struct vh_sim vh_sim;
 
 /** The chance of each fault for each message. */
 typedef struct sim_faults {
-    double lose, repeat, disconnect, crash;
+    double lose, repeat, disconnect, crash, reorder;
+    double echo; /**< For each old connection: that a restarted server gets its start again. */
+    double failed_commit, full_disk; /**< For each commit, and each look at the disk. */
 } sim_faults;
 
 /** What has happened so far, so that tests can assert that their faults did. */
@@ -22,7 +24,10 @@ typedef struct sim_counts {
     int lost, disconnects, crashes, commits, failed_commits;
     int requests[100]; /**< That arrived, by kind. */
     size_t committed_bytes;
+    int repeated, reordered, echoes, partitions, cut_commits, full_disks_met, deaths;
 } sim_counts;
+
+void sim_counts_add(sim_counts *total, const sim_counts *more);
 
 vh_sim *sim_new(int servers, uint32_t seed);
 void sim_free(vh_sim *sim);
@@ -30,6 +35,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_sim, sim_free)
 
 /** The simulation owns its clients. */
 vh_client *sim_connect(vh_sim *sim);
+
+/** vh_client_free(), before the simulation ends. */
+void sim_end_client(vh_client *client);
 
 /** With the servers listed as `order` says, which ends with -1. */
 vh_status sim_connect_to(vh_sim *sim, const int *order, vh_client **out);
@@ -47,7 +55,14 @@ void sim_crash(vh_sim *sim, int server, double seconds);
 void sim_set_memory(vh_sim *sim, size_t bytes);
 void sim_wipe(vh_sim *sim, int server);
 void sim_set_disk_full(vh_sim *sim, int server, bool full);
+void sim_set_disk_failing(vh_sim *sim, int server, bool failing);
 void sim_lose_next_reply(vh_sim *sim);
+void sim_cut_link(vh_sim *sim, const vh_client *client, int server, double seconds);
+
+bool sim_is_dead(const vh_client *client);
+
+/** Whether the client is dead or, at any time from `since` on, may have been taken for dead. */
+bool sim_was_away(const vh_sim *sim, const vh_client *client, double since);
 
 /** The client sends `messages` more, and then dies: its calls give VH_CANCELLED. */
 void sim_kill_after(vh_sim *sim, vh_client *client, int messages);

@@ -13,30 +13,44 @@ GTree *sim_disk_new(void)
     return g_tree_new_full(compare_keys, NULL, g_free, (GDestroyNotify)g_bytes_unref);
 }
 
-static size_t put(GTree *disk, const GArray *records, guint count)
+static size_t put(GTree *disk, const vh_record *record)
+{
+    g_tree_replace(disk, g_memdup2(&record->key, sizeof record->key),
+                   g_bytes_new(record->value.data, record->value.size));
+    return record->value.size;
+}
+
+static size_t put_all(GTree *disk, const GArray *records)
 {
     size_t bytes = 0;
-    for (guint i = 0; i < count; i++) {
-        const vh_record *record = &g_array_index(records, vh_record, i);
-        g_tree_replace(disk, g_memdup2(&record->key, sizeof record->key),
-                       g_bytes_new(record->value.data, record->value.size));
-        bytes += record->value.size;
-    }
+    for (guint i = 0; i < records->len; i++)
+        bytes += put(disk, &g_array_index(records, vh_record, i));
     return bytes;
 }
 
-size_t sim_disk_store(GTree *disk, const vh_commit *commit, guint bulk_count, bool whole)
+/* By key and not by place, since the order of a commit depends on addresses. */
+void sim_disk_store_some(GTree *disk, const vh_commit *commit, uint64_t luck)
 {
-    size_t bytes = put(disk, commit->bulk, bulk_count);
-    if (!whole)
-        return bytes;
+    for (guint i = 0; i < commit->bulk->len; i++) {
+        const vh_record *record = &g_array_index(commit->bulk, vh_record, i);
+        uint64_t sum = 0;
+        for (int field = 0; field < record->key.length; field++)
+            sum += record->key.fields[field];
+        if (luck >> sum % 53 & 1)
+            put(disk, record);
+    }
+}
+
+size_t sim_disk_store(GTree *disk, const vh_commit *commit)
+{
+    size_t bytes = put_all(disk, commit->bulk);
     for (guint i = 0; i < commit->deletions->len; i++) {
         const vh_key_range *range = &g_array_index(commit->deletions, vh_key_range, i);
         for (GTreeNode *node; (node = g_tree_lower_bound(disk, &range->first)) &&
                               vh_record_key_compare(g_tree_node_key(node), &range->end) < 0;)
             g_tree_remove(disk, g_tree_node_key(node));
     }
-    return bytes + put(disk, commit->records, commit->records->len);
+    return bytes + put_all(disk, commit->records);
 }
 
 void sim_disk_load(GTree *disk, vh_engine *engine)

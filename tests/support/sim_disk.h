@@ -5,9 +5,12 @@
 
 GTree *sim_disk_new(void);
 
-/** Stores the first `bulk_count` bulk records and, if `whole`, the rest. Gives the bytes written.
- */
-size_t sim_disk_store(GTree *disk, const vh_commit *commit, guint bulk_count, bool whole);
+/** Gives the bytes written. */
+size_t sim_disk_store(GTree *disk, const vh_commit *commit);
+
+/** As if the commit were cut short: stores the bulk records that `luck` picks, and nothing else. */
+void sim_disk_store_some(GTree *disk, const vh_commit *commit, uint64_t luck);
+
 void sim_disk_load(GTree *disk, vh_engine *engine);
 size_t sim_disk_size(GTree *disk);
 
