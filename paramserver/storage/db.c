@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "paramserver/storage/codec.h"
+#include "paramserver/storage/pages.h"
 #include "paramserver/storage/reserve.h"
 #include "paramserver/storage/row_file.h"
 
@@ -183,7 +184,9 @@ static void uncache_growth(vh_db *db)
 static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
 {
     writer w = {.digest = db->digest};
-    int code = mdb_txn_begin(db->env, NULL, 0, &w.txn);
+    vh_old_header header;
+    int code =
+        vh_pages_keep_header(db->env, &header) ? mdb_txn_begin(db->env, NULL, 0, &w.txn) : errno;
     if (code != MDB_SUCCESS)
         return code;
     code = mdb_cursor_open(w.txn, db->dbi, &w.cursor);
@@ -198,6 +201,8 @@ static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
     code = w.bytes >= LARGE_BYTES ? finish_large(db, w.txn) : mdb_txn_commit(w.txn);
     if (code == MDB_SUCCESS)
         db->digest = w.digest;
+    else
+        vh_pages_restore_header(db->env, &header);
     uncache_growth(db);
     return code;
 }

@@ -319,7 +319,8 @@ static int find_newer(const header *headers, const uint64_t *ages)
     for (int sure = 0; sure < 2; sure++) {
         uint64_t age = ages[sure], claims[] = {ages[!sure], headers[!sure].transaction};
         bool older = claims[0] == age + 1 || claims[1] == age + 1;
-        bool newer = (age > 1 && claims[0] == age - 1) || (age > 0 && claims[1] == age - 1);
+        bool newer = claims[0] != age + 1 &&
+                     ((age > 1 && claims[0] == age - 1) || (age > 0 && claims[1] == age - 1));
         if (age == headers[sure].transaction && older != newer)
             return newer ? sure : !sure;
     }
@@ -397,4 +398,29 @@ vh_status vh_pages_walk(const char *path, const vh_page_visitor *visitor)
     g_free(w.taken);
     vh_span_clear(&w.scratch);
     return status;
+}
+
+_Static_assert(sizeof(header) == sizeof((vh_old_header){0}.bytes), "it holds a header");
+
+bool vh_pages_keep_header(MDB_env *env, vh_old_header *out)
+{
+    MDB_envinfo info;
+    MDB_stat data;
+    walk w = {0};
+    mdb_env_info(env, &info);
+    mdb_env_stat(env, &data);
+    mdb_env_get_fd(env, &w.fd);
+    out->offset = (off_t)((info.me_last_txnid + 1) % 2 * data.ms_psize);
+    errno = EIO;
+    return read_at(&w, out->offset, out->bytes, sizeof out->bytes);
+}
+
+void vh_pages_restore_header(MDB_env *env, const vh_old_header *old)
+{
+    walk w = {0};
+    char now[sizeof(header)];
+    mdb_env_get_fd(env, &w.fd);
+    if (read_at(&w, old->offset, now, sizeof now) && memcmp(now, old->bytes, sizeof now) != 0 &&
+        pwrite(w.fd, old->bytes, sizeof now, old->offset) > 0)
+        fdatasync(w.fd);
 }

@@ -9,6 +9,7 @@
 
 #include <lmdb.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "varhold/status.h"
 
@@ -30,3 +31,18 @@ typedef struct vh_page_visitor {
 
 /** A missing or empty file has no records. With no `record` function, it checks only the header. */
 VH_NODISCARD vh_status vh_pages_walk(const char *path, const vh_page_visitor *visitor);
+
+/** The header that LMDB's next transaction will overwrite. */
+typedef struct vh_old_header {
+    off_t offset;
+    char bytes[152];
+} vh_old_header;
+
+/** Gives false, with errno set, if it cannot be read. */
+bool vh_pages_keep_header(MDB_env *env, vh_old_header *out);
+
+/**
+ * After a failed commit. If LMDB could not write the header, it leaves one that is half old and
+ * half new, which would be taken for damage.
+ */
+void vh_pages_restore_header(MDB_env *env, const vh_old_header *old);
