@@ -72,7 +72,7 @@ target_link_libraries(varhold-graph PUBLIC varhold PRIVATE PkgConfig::MATH ${FAR
                       ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS worker/kernels/*.c paramserver/rules/*.c
-     common/pooling.c)
+     common/bfloat16.c common/pooling.c)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${KERNEL_OPTIONS}")
 
 # An update must give the same bits wherever its runs are cut, and on whichever server it runs.

@@ -72,6 +72,7 @@ enum cli_connect_flags {
     CLI_TEMPORARY = 1, /**< If no store is named, use a temporary one. */
     CLI_PATIENT = 2,   /**< Without --timeout, wait out a server's reboot. */
     CLI_CREATE = 4,    /**< --data may name a directory that is missing or empty. */
+    CLI_BFLOAT16 = 8,  /**< Gradients and weights travel as bfloat16. */
 };
 
 /**

@@ -27,6 +27,7 @@ vh_status cli_connect(unsigned flags, vh_client **out)
         .timeout = cli.timeout,
         .key_file = cli.key_file,
         .interrupted = cli_interrupted,
+        .bfloat16 = flags & CLI_BFLOAT16,
     };
     cli_catch_signals();
     if (cli.cluster && cli.data)

@@ -10,7 +10,7 @@
 static vh_train_options options = {sizeof options};
 static cli_list targets;
 static int64_t batch, steps, checkpoint_steps, checkpoint_keep, quorum;
-static bool is_synchronous;
+static bool is_synchronous, bfloat16;
 
 #define NO_BOUND UINT64_MAX
 static uint64_t staleness = NO_BOUND;
@@ -25,6 +25,8 @@ static const cli_option own_options[] = {
     {"staleness", CLI_NUMBER, &staleness, "S", "Let no worker get more than S steps ahead"},
     {"wait", CLI_REAL, &options.consistency.wait, "SECONDS",
      "Go on without a worker that is missing for this long (default 30)"},
+    {"bfloat16", CLI_FLAG, &bfloat16, NULL,
+     "Send gradients and weights rounded, in half the bytes"},
     {"checkpoint", CLI_TEXT, &options.checkpoint, "PATH",
      "Save PATH-STEP now and then, and fill an empty store from the newest"},
     {"checkpoint-steps", CLI_COUNT, &checkpoint_steps, "N", "Save every N steps"},
@@ -99,7 +101,7 @@ static vh_status run(const cli_list *arguments)
     g_auto(vh_loop_state) state = {0};
     VH_TRY(check_options());
     VH_TRY(choose_consistency());
-    VH_TRY(cli_connect(CLI_PATIENT | CLI_CREATE, &client));
+    VH_TRY(cli_connect(CLI_PATIENT | CLI_CREATE | (bfloat16 ? CLI_BFLOAT16 : 0), &client));
     VH_TRY(train(client, arguments->items[0], &state));
     VH_TRY(vh_client_close(g_steal_pointer(&client)));
     return print_result(&state);

@@ -31,6 +31,12 @@ typedef struct vh_client_options {
      */
     bool (*interrupted)(void *context);
     void *context;
+
+    /**
+     * Sends gradients, and reads weights, rounded to bfloat16. Weights are the float32 variables
+     * that have an optimizer, or two dimensions or more. See docs/bfloat16.md.
+     */
+    bool bfloat16;
 } vh_client_options;
 
 /** Flags for calls that take them. 0 is the safe default. */
@@ -52,6 +58,9 @@ enum vh_flags {
 
     /** List tables too. See varhold/table.h. */
     VH_WITH_TABLES = 16,
+
+    /** Read every digit, although the client has the option `bfloat16`. */
+    VH_EXACT = 32,
 };
 
 /**

@@ -150,8 +150,8 @@ typedef struct vh_read {
     bool read_only;             /**< Neither admits the ids nor keeps them from expiring. */
 } vh_read;
 
-/** Reads many variables as they were at one cut across the servers. Takes VH_PER_SERVER, and
- * VH_SHARE for the new tensors. */
+/** Reads many variables as they were at one cut across the servers. Takes VH_PER_SERVER,
+ * VH_EXACT, and VH_SHARE for the new tensors. */
 VH_API VH_NODISCARD vh_status vh_client_read(vh_client *client, vh_read *reads, size_t count,
                                              unsigned flags);
 

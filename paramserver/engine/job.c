@@ -1,5 +1,6 @@
 #include "paramserver/engine/job.h"
 
+#include "common/bfloat16.h"
 #include "paramserver/engine/cut.h"
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/membership.h"
@@ -66,7 +67,9 @@ vh_job *vh_job_new(vh_engine *engine, vh_message message)
                     .arrived = engine->now};
     if (vh_proto_parse(arena, &vh__wire__request__descriptor, message.header.data,
                        message.header.size, &job->request) != VH_OK ||
-        (size_t)job->request->kind >= G_N_ELEMENTS(kinds) || !kinds[job->request->kind].handle)
+        (size_t)job->request->kind >= G_N_ELEMENTS(kinds) || !kinds[job->request->kind].handle ||
+        vh_message_widen(&job->message, job->request->narrow_frames,
+                         job->request->n_narrow_frames) != VH_OK)
         g_clear_pointer(&job, vh_job_free);
     return job;
 }

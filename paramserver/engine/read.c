@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/bfloat16.h"
 #include "common/box.h"
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/job.h"
@@ -242,6 +243,17 @@ static vh_status list(vh_job *job, const vh_wire_op *op)
     return VH_OK;
 }
 
+static vh_status run_narrowed(vh_job *job, const vh_wire_op *op,
+                              vh_status (*handle)(vh_job *, const vh_wire_op *))
+{
+    vh_payload earlier = job->output;
+    job->output = (vh_payload){0};
+    vh_status status = handle(job, op);
+    g_auto(vh_message) wide = job->output.message;
+    job->output = earlier;
+    return status == VH_OK ? vh_payload_add_narrowed(&job->output, &wide) : status;
+}
+
 static vh_status run_ops(vh_job *job)
 {
     static vh_status (*const handlers[])(vh_job *, const vh_wire_op *) = {
@@ -256,7 +268,8 @@ static vh_status run_ops(vh_job *job)
         VH_REQUIRE((size_t)op->kind < G_N_ELEMENTS(handlers) && handlers[op->kind]);
         if (job->output.bytes + job->listed_bytes > MAX_REPLY_BYTES)
             return vh_fail(VH_LIMIT, "a request asks for more than 1 GiB at once");
-        VH_TRY(handlers[op->kind](job, op));
+        VH_TRY(op->narrow ? run_narrowed(job, op, handlers[op->kind])
+                          : handlers[op->kind](job, op));
     }
     return VH_OK;
 }

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 #endif
 
+#include "common/bfloat16.h"
 #include "paramserver/rules/internal.h"
 
 enum {
@@ -40,16 +41,10 @@ __attribute__((target("avx2,f16c"))) static size_t narrow_eights(size_t count, c
 #define narrow_eights(count, from, to) 0
 #endif
 
-typedef union {
-    float value;
-    uint32_t bits;
-} float_bits;
-
 void vh_widen(vh_dtype dtype, size_t count, const uint16_t *from, float *to)
 {
     if (dtype == VH_BFLOAT16) {
-        for (size_t i = 0; i < count; i++)
-            to[i] = (float_bits){.bits = (uint32_t)from[i] << 16}.value;
+        vh_bfloat16_widen(count, from, to);
         return;
     }
     for (size_t i = vh_isa_best() == VH_ISA_AVX2 ? widen_eights(count, from, to) : 0; i < count;
@@ -60,11 +55,7 @@ void vh_widen(vh_dtype dtype, size_t count, const uint16_t *from, float *to)
 void vh_narrow(vh_dtype dtype, size_t count, const float *from, uint16_t *to)
 {
     if (dtype == VH_BFLOAT16) {
-        /* vh_bfloat16_from_float(), spelled out so that it vectorises. */
-        for (size_t i = 0; i < count; i++) {
-            uint32_t bits = (float_bits){.value = from[i]}.bits;
-            to[i] = (isnan(from[i]) ? bits | 0x400000 : bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
-        }
+        vh_bfloat16_narrow(count, from, to);
         return;
     }
     for (size_t i = vh_isa_best() == VH_ISA_AVX2 ? narrow_eights(count, from, to) : 0; i < count;

@@ -37,11 +37,12 @@ VH_PY_FUNCTION(connect)
     VH_PY_CALL;
     vh_client_options options = {sizeof options, .interrupted = vh_py_interrupted};
     const char *where;
-    int embedded;
+    int embedded, bfloat16;
     vh_client *client = NULL;
-    if (!PyArg_ParseTuple(args, "pO&dO&", &embedded, vh_py_to_path, &where, &options.timeout,
-                          vh_py_to_path, &options.key_file))
+    if (!PyArg_ParseTuple(args, "pO&dO&p", &embedded, vh_py_to_path, &where, &options.timeout,
+                          vh_py_to_path, &options.key_file, &bfloat16))
         return NULL;
+    options.bfloat16 = bfloat16;
     if (VH_PY_RUN((embedded ? vh_client_open : vh_client_connect)(where, &options, &client)))
         return describe_client(client);
     vh_client_free(client);

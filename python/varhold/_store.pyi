@@ -45,7 +45,7 @@ def describe_dlpack(capsule: Any, /) -> tuple[tuple[int, int, int], int, Shape, 
 
 # monitor.c
 def status(
-    cluster: Path | None, interval: float, timeout: float, key_file: Path | None, /
+    cluster: Path | None, interval: float, timeout: float, key_file: Path | None, bfloat16: bool, /
 ) -> str: ...
 
 # client.c

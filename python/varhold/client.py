@@ -34,21 +34,23 @@ def connect(
     *,
     timeout: float = 60,
     key_file: Path | None = None,
+    bfloat16: bool = False,
 ) -> Client:
     """Connects to servers, and waits for those that have not started yet.
 
     `cluster` is "HOST:PORT,HOST:PORT", a list of such addresses, or a JSON file in TF_CONFIG's
     shape. By default it comes from VARHOLD_CLUSTER or TF_CONFIG. A call fails after `timeout`
-    seconds without a sign of life from a server.
+    seconds without a sign of life from a server. With `bfloat16`, gradients and weights travel
+    rounded, in half the bytes.
     """
     if not (cluster is None or isinstance(cluster, (str, os.PathLike))):
         cluster = ",".join(cluster)
-    return Client(*_store.connect(False, cluster, _checked(timeout), key_file), timeout)
+    return Client(*_store.connect(False, cluster, _checked(timeout), key_file, bfloat16), timeout)
 
 
 def open(directory: Path | None = None, *, timeout: float = 60) -> Client:
     """Serves the store in `directory` inside this process. With None it is a temporary one."""
-    return Client(*_store.connect(True, directory, _checked(timeout), None), timeout)
+    return Client(*_store.connect(True, directory, _checked(timeout), None, False), timeout)
 
 
 def _checked(timeout: float) -> float:

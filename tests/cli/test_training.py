@@ -44,6 +44,14 @@ def test_two_workers_on_two_servers_learn(shell):
     assert result["accuracy"] > 0.9
 
 
+def test_bfloat16_transfer_learns_as_well_with_other_bits(shell):
+    for store, options in (("exact", []), ("rounded", ["--bfloat16"])):
+        shell(*train(60, *options, "--data", store))
+    result = shell.json("eval", MODEL, *FEEDS, "--fetch", "accuracy", "--data", "rounded")
+    assert result["accuracy"] > 0.9
+    assert shell.contents("--data", "exact") != shell.contents("--data", "rounded")
+
+
 def test_ten_kills_of_the_server_change_no_bit(shell):
     server = shell.server()
     cluster = ["--cluster", server.address]

@@ -23,9 +23,10 @@ struct vh_cell {
     vh_tensor *local; /**< That value, once someone has asked. */
 
     /* Within one step. */
-    vh_tensor *seen; /**< What the servers said, if no update has been sent since. */
-    int last_update; /**< 1 + the place of the last unsent update that names it, else 0. */
-    int last_read;   /**< 1 + its place in the read being prepared, else 0. */
+    vh_tensor *seen;  /**< What the servers said, if no update has been sent since. */
+    bool was_rounded; /**< A read has given it, or rows of it, as bfloat16. */
+    int last_update;  /**< 1 + the place of the last unsent update that names it, else 0. */
+    int last_read;    /**< 1 + its place in the read being prepared, else 0. */
 };
 
 /** Gives the model's own value for one part of a variable. */

@@ -1,4 +1,5 @@
 /* The tasks that look at variables. */
+#include "worker/client/variable/rounding.h"
 #include "worker/kernels/array/move.h"
 #include "worker/runtime/traffic.h"
 
@@ -107,6 +108,10 @@ static vh_status fetch(vh_traffic *traffic, const wanted *list, size_t count)
         trace_reads(traffic->timeline, began, reads, count);
     for (size_t i = 0; i < count; i++) {
         vh_cell *cell = list[i].cell;
+        if (vh_variable_travels_rounded(cell->handle)) {
+            cell->was_rounded = true;
+            g_ptr_array_add(traffic->seen, cell);
+        }
         if (list[i].gather) {
             list[i].gather->outputs[0] = reads[i].value;
             continue;

@@ -38,8 +38,11 @@ static void drop_unsent(vh_traffic *traffic)
 void vh_traffic_clear(vh_traffic *traffic)
 {
     drop_unsent(traffic);
-    for (guint i = 0; i < traffic->seen->len; i++)
-        g_clear_pointer(&((vh_cell *)traffic->seen->pdata[i])->seen, vh_tensor_free);
+    for (guint i = 0; i < traffic->seen->len; i++) {
+        vh_cell *cell = traffic->seen->pdata[i];
+        g_clear_pointer(&cell->seen, vh_tensor_free);
+        cell->was_rounded = false;
+    }
     g_ptr_array_unref(traffic->seen);
     g_array_unref(traffic->unsent);
 }

@@ -152,6 +152,10 @@ vh_status vh_write(vh_traffic *traffic, vh_task *task)
     }
     vh_unsent update = {write->rule, write->variable_count};
     VH_TRY(open_cells(traffic, task, &update));
+    VH_CHECK(write->rule != VH_ASSIGN || !update.cells[0]->was_rounded,
+             "it assigns variable '%s' in a step that read it as bfloat16, which would lose its "
+             "digits; turn bfloat16 transfer off",
+             vh_cell_label(update.cells[0]));
     VH_TRY(read_scalars(task, &update));
     if (write->operand)
         VH_TRY(take_operand(task, &update));

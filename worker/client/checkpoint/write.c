@@ -106,7 +106,7 @@ static vh_status fetch_batch(fetcher *self)
     size_t count = self->count;
     self->count = self->bytes = 0;
     if (count > 0)
-        VH_TRY(vh_client_read(self->client, self->reads, count, 0));
+        VH_TRY(vh_client_read(self->client, self->reads, count, VH_EXACT));
     vh_status status = VH_OK;
     for (size_t i = 0; i < count; i++) {
         if (status == VH_OK)

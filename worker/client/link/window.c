@@ -162,6 +162,17 @@ static vh_draft take_draft(vh_draft *draft)
     return taken;
 }
 
+static void list_narrow_frames(kept_write *write, const vh_draft *draft)
+{
+    const vh_message *message = &write->staging.payload.message;
+    for (uint32_t i = 0, found = 0; found < draft->n_narrow_frames; i++) {
+        if (vh_message_frame(message, i)->data == draft->narrow_frames[found]) {
+            VH_WIRE_APPEND(draft->arena, &write->request, narrow_frames, i);
+            found++;
+        }
+    }
+}
+
 void vh_window_send(vh_channel *channel, const vh_request *header, vh_draft *staging,
                     vh_draft *changes, vh_receipt *receipt)
 {
@@ -174,6 +185,8 @@ void vh_window_send(vh_channel *channel, const vh_request *header, vh_draft *sta
         vh_payload_share(&write->staging.payload, vh_span_share(frame, 0, frame->size));
     }
     vh_request *request = &write->request;
+    list_narrow_frames(write, &write->staging);
+    list_narrow_frames(write, &write->changes);
     request->kind = VH_REQUEST(WRITE);
     request->number = ++channel->numbered;
     request->ops = write->staging.ops;
@@ -219,7 +232,7 @@ static void settle(kept_write *write)
     g_clear_pointer(&write->receipt, vh_receipt_free);
     vh_draft_clear(&write->staging);
     vh_draft_clear(&write->changes);
-    write->request.n_ops = write->request.n_changes = 0;
+    write->request.n_ops = write->request.n_changes = write->request.n_narrow_frames = 0;
 }
 
 static void drop_oldest(vh_channel *channel)

@@ -38,6 +38,8 @@ typedef struct vh_draft {
     vh_wire_op **ops;
     size_t n_ops;
     vh_payload payload;
+    const char **narrow_frames; /**< Where those of its frames start that hold bfloat16. */
+    size_t n_narrow_frames;
     const vh_variable **variables; /**< Counted, to name them in refusals. */
     size_t n_variables;
 } vh_draft;

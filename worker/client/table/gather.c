@@ -1,5 +1,6 @@
 #include "worker/client/table/gather.h"
 
+#include "common/bfloat16.h"
 #include "worker/client/link/query.h"
 #include "worker/client/table/route.h"
 
@@ -11,7 +12,7 @@
 
 typedef struct {
     vh_route route;
-    bool sees, pooled_by_servers;
+    bool sees, pooled_by_servers, rounded;
     vh_tensor *value;
     vh_tensor *fetched; /* A row for each distinct id, or each shard's sums of the bags. */
 } gather;
@@ -95,7 +96,7 @@ static vh_gathers *gathers_new(vh_client *client)
     return all;
 }
 
-vh_status vh_gathers_add(vh_gathers **gathers, const vh_read *read, vh_tensor **value)
+vh_status vh_gathers_add(vh_gathers **gathers, const vh_read *read, bool rounded, vh_tensor **value)
 {
     const vh_variable *table = read->variable;
     vh_gathers *all = *gathers = *gathers ? *gathers : gathers_new(table->client);
@@ -111,6 +112,7 @@ vh_status vh_gathers_add(vh_gathers **gathers, const vh_read *read, vh_tensor **
     *value = vh_tensor_ref(g->value);
     g->sees = !read->read_only && !table->snapshot;
     g->pooled_by_servers = vh_route_bags_are_smaller(&g->route);
+    g->rounded = rounded && !g->pooled_by_servers;
     return g->pooled_by_servers ? plan_sums(all, g) : plan_rows(all, g);
 }
 
@@ -217,6 +219,7 @@ static vh_status ask_for(vh_query *query, int shard, const piece *wanted)
     vh_wire_op *op = vh_query_add(query, VH_WIRE_OP(GATHER));
     op->part = route->table->slices[shard].part;
     op->id_count = wanted->count;
+    op->narrow = wanted->gather->rounded;
     VH_TRY(vh_payload_copy(&query->payload, route->ids + wanted->first,
                            wanted->count * sizeof(int64_t)));
     return wanted->gather->pooled_by_servers
@@ -240,6 +243,16 @@ static vh_status keep_asking(vh_gathers *all, int shard, uint64_t snapshot)
     return VH_OK;
 }
 
+static vh_status take_piece(vh_payload_reader *reader, const piece *wanted)
+{
+    if (!wanted->gather->rounded)
+        return vh_payload_take_into(reader, wanted->bytes, wanted->target);
+    vh_span narrow;
+    VH_TRY(vh_payload_take(reader, wanted->bytes / 2, &narrow));
+    vh_bfloat16_widen(wanted->bytes / sizeof(float), (void *)narrow.data, (void *)wanted->target);
+    return VH_OK;
+}
+
 static vh_status deliver(stream *s)
 {
     g_autoptr(vh_query) query = g_queue_pop_head(&s->queries);
@@ -249,7 +262,7 @@ static vh_status deliver(stream *s)
         const piece *wanted = &s->pieces[s->delivered];
         const vh_variable *table = wanted->gather->route.table;
         if (status == VH_OK)
-            VH_TRY(vh_payload_take_into(&reader, wanted->bytes, wanted->target));
+            VH_TRY(take_piece(&reader, wanted));
         else if (query->reply && vh_variable_has_part(table, query->reply->subject))
             return vh_context(status, "table '%s'", table->name);
     }

@@ -12,7 +12,8 @@ typedef struct vh_gathers vh_gathers;
  * Checks and copies `read`, whose variable must outlive the gathers. It makes `*gathers` if that is
  * NULL. `*value` gets a count on the tensor that will be filled.
  */
-VH_NODISCARD vh_status vh_gathers_add(vh_gathers **gathers, const vh_read *read, vh_tensor **value);
+VH_NODISCARD vh_status vh_gathers_add(vh_gathers **gathers, const vh_read *read, bool rounded,
+                                      vh_tensor **value);
 
 /* The rest accept NULL, which stands for none. */
 

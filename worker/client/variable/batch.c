@@ -4,6 +4,7 @@
 #include "worker/client/link/query.h"
 #include "worker/client/link/turn.h"
 #include "worker/client/link/verdict.h"
+#include "worker/client/variable/rounding.h"
 #include "worker/client/variable/strings.h"
 
 /* Staging goes out in writes of about this size. */
@@ -12,7 +13,7 @@
 vh_batch *vh_batch_new(vh_client *client, unsigned flags)
 {
     vh_batch *batch = g_malloc0(sizeof *batch + client->shard_count * sizeof *batch->shards);
-    *batch = (vh_batch){client, flags & VH_SHARE, ++client->last_serial,
+    *batch = (vh_batch){client, flags & VH_SHARE, .transaction = ++client->last_serial,
                         .receipt = vh_receipt_new(client)};
     return batch;
 }
@@ -103,9 +104,9 @@ static void repeat_element(const vh_tensor *scalar, char *out, size_t size)
 }
 
 vh_status vh_batch_pack(const vh_batch *batch, const vh_tensor *value,
-                        const vh_selection *selection, size_t offset, size_t size,
-                        vh_payload *payload)
+                        const vh_selection *selection, size_t offset, size_t size, vh_draft *draft)
 {
+    vh_payload *payload = &draft->payload;
     vh_span all = vh_tensor_span(value);
     bool scalar = vh_tensor_shape(value)->rank == 0;
     size_t start = 0;
@@ -113,6 +114,10 @@ vh_status vh_batch_pack(const vh_batch *batch, const vh_tensor *value,
         batch->shares && all.owner && !scalar && vh_selection_is_contiguous(selection, &start);
     for (size_t done = 0, piece; done < size; done += piece) {
         piece = MIN(size - done, VH_CHUNK_BYTES);
+        if (batch->rounds) {
+            VH_TRY(vh_draft_add_rounded(draft, selection, offset + done, piece, all.data));
+            continue;
+        }
         if (shares && piece >= VH_OWN_FRAME_BYTES) {
             vh_payload_share(payload, vh_span_share(&all, start + offset + done, piece));
             continue;
@@ -153,7 +158,7 @@ vh_status vh_batch_fill(vh_batch *batch, const vh_variable *variable, int shard,
             op->n_start = op->n_dims;
             op->start = vh_arena_copy(draft->arena, box->start, op->n_start * sizeof *op->start);
         }
-        VH_TRY(vh_batch_pack(batch, value, selection, offset, op->bytes, &draft->payload));
+        VH_TRY(vh_batch_pack(batch, value, selection, offset, op->bytes, draft));
         VH_TRY(vh_batch_pass_on_staging(batch, shard));
     }
     return VH_OK;

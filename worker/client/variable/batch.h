@@ -13,6 +13,7 @@ typedef struct vh_batch_shard {
 typedef struct vh_batch {
     vh_client *client;
     bool shares;          /**< VH_SHARE. */
+    bool rounds;          /**< What is packed for now is a gradient that travels as bfloat16. */
     uint64_t transaction; /**< Its serial. */
     uint64_t snapshot;    /**< Where staged copies come from. */
     vh_receipt *receipt;
@@ -58,10 +59,10 @@ VH_NODISCARD vh_status vh_batch_fill(vh_batch *batch, const vh_variable *variabl
 VH_NODISCARD vh_status vh_batch_stage_strings(vh_batch *batch, const vh_variable *variable,
                                               int slice, const vh_tensor *value);
 
-/** Adds bytes of a selection to `payload`. A scalar `value` stands for every element. */
+/** Adds bytes of a selection to the draft. A scalar `value` stands for every element. */
 VH_NODISCARD vh_status vh_batch_pack(const vh_batch *batch, const vh_tensor *value,
                                      const vh_selection *selection, size_t offset, size_t size,
-                                     vh_payload *payload);
+                                     vh_draft *draft);
 
 /* These send the changes once the client's earlier operations allow it. They take VH_NO_WAIT. */
 

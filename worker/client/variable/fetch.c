@@ -2,6 +2,7 @@
 
 #include "common/tensor.h"
 #include "worker/client/variable/cut.h"
+#include "worker/client/variable/rounding.h"
 
 #define PIECE_BYTES (4 * VH_CHUNK_BYTES)
 #define AT_ONCE_BYTES VH_JOINED_FRAME_BYTES
@@ -52,6 +53,7 @@ static vh_status ask_for(vh_query *query, const vh_source *source, size_t offset
     const vh_selection *selection = &source->selection;
     vh_wire_op *op = vh_query_add(query, selection->ids ? VH_WIRE_OP(GATHER) : VH_WIRE_OP(READ));
     op->part = part_of(source);
+    op->narrow = source->rounded;
     *bytes = MIN(most, selection->bytes - offset);
     if (selection->ids) {
         size_t row_bytes = selection->bytes / selection->count;
@@ -122,7 +124,12 @@ static vh_status deliver_op(stream *s, vh_payload_reader *reader, size_t bytes)
     if (source->shared)
         g_clear_pointer(source->shared, vh_tensor_free); /* From an earlier attempt. */
     vh_span piece;
-    for (size_t done = 0; done < bytes; done += piece.size) {
+    if (source->rounded) {
+        VH_TRY(vh_payload_take(reader, bytes / 2, &piece));
+        vh_selection_unpack_rounded(&source->selection, s->delivered.offset, bytes, piece.data,
+                                    vh_tensor_data(source->target));
+    }
+    for (size_t done = 0; !source->rounded && done < bytes; done += piece.size) {
         VH_TRY(vh_payload_take_some(reader, bytes - done, &piece));
         if (source->shared && piece.size >= VH_OWN_FRAME_BYTES &&
             piece.size == vh_tensor_bytes(source->target))

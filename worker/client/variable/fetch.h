@@ -19,6 +19,8 @@ typedef struct vh_source {
 
     /** If set, and all of `target` arrives in one frame, this gets that frame instead of a copy. */
     vh_tensor **shared;
+
+    bool rounded; /**< It travels as bfloat16. */
 } vh_source;
 
 typedef struct vh_fetch vh_fetch;

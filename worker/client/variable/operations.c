@@ -184,9 +184,10 @@ static vh_status copy_value(vh_transaction *transaction, const vh_variable *from
     if (from->dtype != VH_STRING && vh_variable_bytes(from) > MOVED_AT_ONCE)
         step = MAX((int64_t)(MOVED_AT_ONCE / (vh_variable_bytes(from) / rows)), 1);
     for (; box.start[0] < rows; box.start[0] += step) {
-        g_autoptr(vh_tensor) piece = NULL;
+        vh_read read = {from, &box};
         box.size.dims[0] = MIN(step, rows - box.start[0]);
-        VH_TRY(vh_variable_read_box(from, &box, &piece));
+        VH_TRY(vh_client_read(from->client, &read, 1, VH_EXACT));
+        g_autoptr(vh_tensor) piece = read.value;
         VH_TRY(vh_transaction_write(transaction, to, box.start, piece));
     }
     return VH_OK;

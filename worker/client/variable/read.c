@@ -5,6 +5,7 @@
 #include "worker/client/link/turn.h"
 #include "worker/client/table/gather.h"
 #include "worker/client/variable/fetch.h"
+#include "worker/client/variable/rounding.h"
 #include "worker/client/variable/strings.h"
 
 typedef struct {
@@ -13,7 +14,7 @@ typedef struct {
     const vh_read *reads;
     size_t count;
     bool owns_reads; /* They are a copy, with counts on their variables and ids. */
-    bool at_one_cut;
+    bool at_one_cut, exact;
     uint64_t snapshot;
     vh_source *sources;
     size_t n_sources;
@@ -24,8 +25,14 @@ typedef struct {
     vh_gathers *gathers; /* From tables. */
 } reading;
 
+static bool is_rounded(const reading *r, const vh_variable *variable)
+{
+    return !r->exact && vh_variable_travels_rounded(variable);
+}
+
 static void add_source(reading *r, vh_source source)
 {
+    source.rounded = is_rounded(r, source.variable);
     if (source.selection.bytes > 0 || !source.target)
         VH_WIRE_APPEND(r->arena, r, sources, source);
 }
@@ -61,7 +68,7 @@ static vh_status plan_read(reading *r, const vh_read *read, size_t index)
     if (read->bags)
         VH_TRY(vh_variable_check_is_table(variable));
     if (variable->table)
-        return vh_gathers_add(&r->gathers, read, &r->values[index]);
+        return vh_gathers_add(&r->gathers, read, is_rounded(r, read->variable), &r->values[index]);
     vh_rows rows;
     if (read->ids)
         VH_TRY(vh_rows_check(r->arena, variable, read->ids, &rows));
@@ -227,6 +234,7 @@ static vh_status copy_reads(reading *r)
 static vh_status plan_all(reading *r, unsigned flags)
 {
     r->first_sources = vh_arena_alloc(r->arena, r->count * sizeof *r->first_sources);
+    r->exact = flags & VH_EXACT;
     if (flags & VH_SHARE)
         r->shared = vh_arena_alloc(r->arena, r->count * sizeof *r->shared);
     for (size_t i = 0; i < r->count; i++) {

@@ -178,7 +178,7 @@ static vh_status read_variables(const vh_step_query *query, vh_tensor **values)
     g_autofree vh_read *reads = g_new0(vh_read, handles->len);
     for (guint i = 0; i < handles->len; i++)
         reads[i].variable = handles->pdata[i];
-    VH_TRY(vh_client_read(cells->client, reads, handles->len, 0));
+    VH_TRY(vh_client_read(cells->client, reads, handles->len, VH_EXACT));
     for (guint i = 0, next = 0; i < query->variables->len; i++)
         if (!values[i])
             values[i] = reads[next++].value;
