@@ -147,6 +147,7 @@ int vh_py_add_values(PyObject *module);
 int vh_py_add_client(PyObject *module);
 int vh_py_add_monitor(PyObject *module);
 int vh_py_add_variables(PyObject *module);
+int vh_py_add_tables(PyObject *module);
 int vh_py_add_checkpoints(PyObject *module);
 int vh_py_add_pending(PyObject *module);
 int vh_py_add_members(PyObject *module);

@@ -87,7 +87,7 @@ VH_PY_FUNCTION(list_variables)
     int names_only;
     __attribute__((cleanup(vh_variable_list_clear))) vh_variable_list list = {0};
     if (!PyArg_ParseTuple(args, "O&sp", vh_py_to_client, &client, &prefix, &names_only) ||
-        !VH_PY_RUN(vh_client_list(client, prefix, 0, &list)))
+        !VH_PY_RUN(vh_client_list(client, prefix, VH_WITH_TABLES, &list)))
         return NULL;
     return names_only ? vh_py_from_array(list.items, list.count, sizeof *list.items, from_name)
                       : vh_py_from_variables(&list, call.subject);
@@ -114,7 +114,7 @@ VH_PY_FUNCTION(snapshot)
     const char *prefix;
     vh_snapshot *snapshot = NULL;
     bool taken = PyArg_ParseTuple(args, "O&s", vh_py_to_client, &client, &prefix) &&
-                 VH_PY_RUN(vh_client_snapshot(client, prefix, 0, &snapshot));
+                 VH_PY_RUN(vh_client_snapshot(client, prefix, VH_WITH_TABLES, &snapshot));
     return describe_snapshot(taken, snapshot, call.subject);
 }
 

@@ -43,6 +43,7 @@ from varhold.optimizers import (
     RowwiseAdagrad,
 )
 from varhold.pending import Pending
+from varhold.table import Page, Table
 from varhold.variable import Variable
 
 if TYPE_CHECKING:
@@ -76,12 +77,14 @@ __all__ = [
     "Optimizer",
     "OutOfMemoryError",
     "OutOfRangeError",
+    "Page",
     "Pending",
     "RMSProp",
     "RMSprop",
     "RowwiseAdagrad",
     "Snapshot",
     "StorageError",
+    "Table",
     "TimedOutError",
     "UnavailableError",
     "UnsupportedError",
@@ -94,7 +97,7 @@ __all__ = [
     "write_checkpoint",
 ]
 
-# These load BLAS, or Keras, so they wait for their first use.
+# These load BLAS, Keras or PyTorch, so they wait for their first use.
 _MODULE_OF = {
     "Function": "graph",
     "Graph": "graph",
@@ -106,8 +109,8 @@ _MODULE_OF = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "keras":
-        return importlib.import_module("varhold.keras")
+    if name in ("keras", "torch"):
+        return importlib.import_module(f"varhold.{name}")
     if name in _MODULE_OF:
         return getattr(importlib.import_module(f"varhold.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module 'varhold' has no attribute {name!r}")

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any, TypeAlias, final
 
 from varhold._arrays import Packed, Shape
@@ -7,7 +8,7 @@ from varhold.checkpoint import Progress
 
 Found: TypeAlias = tuple[Handle, str, int, Shape]
 Bags: TypeAlias = tuple[Packed, Packed | None, int]  # Offsets, weights and the pooling.
-Read: TypeAlias = (  # The variable, a box, ids and a target; then bags, and whether it is read-only.
+Read: TypeAlias = (  # The variable, a box, ids and a target; then bags and read_only.
     tuple[Handle, Box | None, Packed | None, Packed | None]
     | tuple[Handle, Box | None, Packed | None, Packed | None, Bags | None, bool]
 )
@@ -15,6 +16,9 @@ Update: TypeAlias = (  # The rule, the variable, the operand and ids; then bags 
     tuple[int, Handle, Packed, Packed | None]
     | tuple[int, Handle, Packed, Packed | None, Bags | None, list[float]]
 )
+PackedPage: TypeAlias = tuple[  # Ids, values, slots, sights and ages.
+    Packed, Packed | None, dict[str, Packed], Packed | None, Packed | None
+]
 _Report: TypeAlias = tuple[str, int, int, list[str], list[str]]
 _Entry: TypeAlias = tuple[str, str, Shape, int, list[Box], str | None]
 
@@ -32,6 +36,12 @@ MULTIPLY: int
 MIN: int
 MAX: int
 PUSH: int
+WITH_TABLES: int
+POOL_SUM: int
+POOL_MEAN: int
+SCAN_VALUES: int
+SCAN_ROWS: int
+SCAN_CANDIDATES: int
 
 @final
 class Handle:
@@ -99,6 +109,23 @@ def start_increment(variable: Handle, amount: Packed, /) -> Handle: ...
 def start_compare_and_assign(variable: Handle, version: int, value: Packed, /) -> Handle: ...
 def poll(pending: Handle, /) -> bool: ...
 def finish(pending: Handle, seconds: float, /) -> tuple[list[Packed], list[Found]]: ...
+
+# table.c
+def create_table(
+    client: Handle,
+    name: str,
+    dtype: int,
+    dim: int,
+    optimizer: str | None,
+    settings: str,
+    pages: Iterator[PackedPage] | None,
+    /,
+) -> Found: ...
+def table_settings(variable: Handle, /) -> str | None: ...
+def remove_rows(table: Handle, ids: Packed, flags: int, /) -> None: ...
+def count_rows(table: Handle, /) -> tuple[int, int]: ...
+def open_scan(table: Handle, fields: int, /) -> tuple[Handle, int, int]: ...
+def next_page(scan: Handle, table: Handle, /) -> PackedPage | None: ...
 
 # checkpoint.c
 def save(

@@ -19,6 +19,7 @@ from varhold.errors import Error, InvalidArgumentError, NotFoundError
 from varhold.job import Job, consistency
 from varhold.optimizers import Optimizer
 from varhold.pending import Pending, start_reads
+from varhold.table import Table, pack_pages, settings_to_json, wrap
 from varhold.variable import Read, Variable, layout, write_flags
 
 if TYPE_CHECKING:
@@ -57,6 +58,12 @@ def _checked(timeout: float) -> float:
     if not timeout > 0:
         raise InvalidArgumentError(f"the timeout must be above 0 seconds, not {timeout}")
     return timeout
+
+
+def _json_of(optimizer: Optimizer | None) -> str | None:
+    if not (optimizer is None or isinstance(optimizer, Optimizer)):
+        raise InvalidArgumentError("optimizer must be one of varhold's, such as varhold.Adam()")
+    return optimizer.to_json() if optimizer else None
 
 
 class Client(Resource):
@@ -150,19 +157,39 @@ class Client(Resource):
     ) -> Any:  # fmt: skip
         if value is None and shape is None:
             raise InvalidArgumentError(f"give the variable {name!r} a value, or a shape")
-        if not (optimizer is None or isinstance(optimizer, Optimizer)):
-            raise InvalidArgumentError("optimizer must be one of varhold's, such as varhold.Adam()")
         wanted = None if dtype is None else as_dtype(dtype)
         packed = None if value is None else pack(value, wanted)
         zeros = (code_of(as_dtype("float32") if wanted is None else wanted), ())
         code, dims = packed[:2] if packed else zeros
         dims = dims if shape is None else tuple(listed(shape, numbers.Integral))
-        settings = optimizer.to_json() if optimizer else None
+        settings = _json_of(optimizer)
         cut = layout(partitions, axis, len(dims))
         return _store.create(self._handle, name, packed, code, dims, settings, *cut, flags)
 
+    def create_table(
+        self,
+        name: str,
+        dim: int,
+        *,
+        dtype: Any = "float32",
+        optimizer: Optimizer | None = None,
+        pages: Iterable[tuple[Any, ...]] | None = None,
+        **settings: Any,
+    ) -> Table:
+        """Creates a table of rows of `dim` numbers unless it exists, and gives it either way.
+
+        `settings` are those of varhold/table.h: `seed`, `initializer`, `center` and `scale` for a
+        row's first value, `admit_after`, `expire_after_steps`, `expire_after_seconds` and
+        `max_rows`. A new table appears at once with all of `pages`: (ids, values) pairs, or the
+        Pages of a scan. An existing one keeps its rows; a difference is a MismatchError.
+        """
+        wanted = as_dtype(dtype)
+        how = (code_of(wanted), dim, _json_of(optimizer), settings_to_json(settings))
+        first = None if pages is None else pack_pages(pages, wanted)
+        return Table(self, _store.create_table(self._handle, name, *how, first))
+
     def __getitem__(self, name: str) -> Variable:
-        return Variable(self, _store.find(self._handle, name))
+        return wrap(self, _store.find(self._handle, name))
 
     def get(self, name: str) -> Variable | None:
         try:
@@ -182,15 +209,15 @@ class Client(Resource):
 
     def variables(self, prefix: str = "") -> list[Variable]:
         """The variables whose names start with `prefix`, sorted."""
-        return [Variable(self, v) for v in _store.list_variables(self._handle, prefix, False)]
+        return [wrap(self, v) for v in _store.list_variables(self._handle, prefix, False)]
 
     def start_names(self, prefix: str = "") -> Pending[list[str]]:
-        handle = _store.start_list(self._handle, prefix, 0)
+        handle = _store.start_list(self._handle, prefix, _store.WITH_TABLES)
         return Pending(handle, lambda _, found: [item[1] for item in found])
 
     def start_variables(self, prefix: str = "") -> Pending[list[Variable]]:
-        handle = _store.start_list(self._handle, prefix, 0)
-        return Pending(handle, lambda _, found: [Variable(self, item) for item in found])
+        handle = _store.start_list(self._handle, prefix, _store.WITH_TABLES)
+        return Pending(handle, lambda _, found: [wrap(self, item) for item in found])
 
     def delete(self, variable: Key, *, wait: bool = True) -> None:
         self._variable(variable).delete(wait=wait)
@@ -388,7 +415,7 @@ class Snapshot(Resource, Mapping[str, Variable]):
     ) -> None:
         self._client = client
         self._handle = handle
-        self._variables = {item[1]: Variable(client, item) for item in found}
+        self._variables = {item[1]: wrap(client, item) for item in found}
         self.version = version  # The published version, or 0.
 
     def __repr__(self) -> str:
@@ -406,8 +433,9 @@ class Snapshot(Resource, Mapping[str, Variable]):
         return len(self._variables)
 
     def read(self, out: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """All values by name or, with `out`, those that it names, read into its arrays."""
-        names = list(self if out is None else out)
+        """All values but tables' by name or, with `out`, those that it names, in its arrays."""
+        dense = (name for name, variable in self.items() if not isinstance(variable, Table))
+        names = list(dense if out is None else out)
         values = self._client.read([self[name] for name in names], out and out.values())
         return dict(zip(names, values, strict=True))
 
