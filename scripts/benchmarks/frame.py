@@ -106,13 +106,12 @@ def parse_arguments(sections: list[str]) -> argparse.Namespace:
     return arguments
 
 
-def install_tensorflow() -> Path:
-    print("Setting up TensorFlow in build/bench/venv", file=sys.stderr)
-    script = (
-        "source scripts/setup.sh; make_venv build/bench/venv scripts/benchmarks/requirements.txt"
-    )
-    subprocess.run(["bash", "-ec", script], cwd=ROOT, check=True)
-    return BUILD / "bench" / "venv" / "bin" / "python"
+def install(what: str, folder: str, requirements: str) -> Path:
+    """Gives a Python in build/bench/FOLDER that has what REQUIREMENTS.txt, here, lists."""
+    print(f"Setting up {what} in build/bench/{folder}", file=sys.stderr)
+    script = f"make_venv build/bench/{folder} scripts/benchmarks/{requirements}.txt"
+    subprocess.run(["bash", "-ec", f"source scripts/setup.sh; {script}"], cwd=ROOT, check=True)
+    return BUILD / "bench" / folder / "bin" / "python"
 
 
 def set_environment(scratch: Path) -> None:
@@ -139,7 +138,7 @@ def main() -> None:
     if not REFERENCE.is_dir():
         sys.exit(f"the TensorFlow baselines are not in {REFERENCE}")
     output_of(ROOT / "scripts" / "build", "-DVARHOLD_PYTHON=ON")
-    python = arguments.python.absolute() if arguments.python else install_tensorflow()
+    python = (arguments.python or install("TensorFlow", "venv", "requirements")).absolute()
     (BUILD / "bench").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD / "bench") as scratch:
         set_environment(Path(scratch))
