@@ -1,7 +1,11 @@
+/* Its checks refuse a jump to another stack. */
+#undef _FORTIFY_SOURCE
+
 #include "tests/support/fiber.h"
 
 #include <glib.h>
 #include <sanitizer/common_interface_defs.h>
+#include <setjmp.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -17,26 +21,16 @@
 struct fiber {
     void (*run)(void *argument);
     void *argument;
-    bool ended;
+    bool started, ended;
     char *stack;
-    ucontext_t inside, outside;
+    ucontext_t entry;
+    sigjmp_buf inside, outside; /* Unlike contexts, these take no system call. */
     const void *outer_stack;
     size_t outer_bytes;
 };
 
 static fiber *starting;
 static GQueue idle_stacks;
-
-/* Not swapcontext(), at which AddressSanitizer warns and wipes what it knows of the stack. */
-static void jump(ucontext_t *from, const ucontext_t *to)
-{
-    volatile bool is_back = false;
-    getcontext(from);
-    if (!is_back) {
-        is_back = true;
-        setcontext(to);
-    }
-}
 
 static void leave_for(void **frames, const void *stack, size_t bytes)
 {
@@ -53,10 +47,12 @@ static void arrive(void *frames, const void **stack, size_t *bytes)
 static void start(void)
 {
     fiber *self = starting;
+    self->started = true;
     arrive(NULL, &self->outer_stack, &self->outer_bytes);
     self->run(self->argument);
     self->ended = true;
     leave_for(NULL, self->outer_stack, self->outer_bytes);
+    siglongjmp(self->outside, 1);
 }
 
 static char *take_stack(void)
@@ -74,10 +70,9 @@ fiber *fiber_new(void (*run)(void *argument), void *argument)
 {
     fiber *self = g_new(fiber, 1);
     *self = (fiber){run, argument, .stack = take_stack()};
-    getcontext(&self->inside);
-    self->inside.uc_stack = (stack_t){.ss_sp = self->stack, .ss_size = STACK_BYTES};
-    self->inside.uc_link = &self->outside;
-    makecontext(&self->inside, start, 0);
+    getcontext(&self->entry);
+    self->entry.uc_stack = (stack_t){.ss_sp = self->stack, .ss_size = STACK_BYTES};
+    makecontext(&self->entry, start, 0);
     return self;
 }
 
@@ -92,7 +87,11 @@ bool fiber_resume(fiber *self)
     void *frames = NULL;
     starting = self;
     leave_for(&frames, self->stack, STACK_BYTES);
-    jump(&self->outside, &self->inside);
+    if (sigsetjmp(self->outside, 0) == 0) {
+        if (self->started)
+            siglongjmp(self->inside, 1);
+        setcontext(&self->entry);
+    }
     arrive(frames, NULL, NULL);
     return !self->ended;
 }
@@ -102,7 +101,8 @@ void fiber_yield(fiber *self)
     g_autofree char *message = g_strdup(vh_last_error());
     void *frames = NULL;
     leave_for(&frames, self->outer_stack, self->outer_bytes);
-    jump(&self->inside, &self->outside);
+    if (sigsetjmp(self->inside, 0) == 0)
+        siglongjmp(self->outside, 1);
     arrive(frames, &self->outer_stack, &self->outer_bytes);
     if (!g_str_equal(message, vh_last_error()))
         vh_set_error("%s", message);

@@ -69,6 +69,7 @@ struct vh_sim {
     sim_faults faults;
     sim_counts counts;
     bool lose_next_reply;
+    GArray *enlisted; /* Of sim_actor. */
     runner *running;
     size_t memory_bytes;
 };
@@ -395,11 +396,20 @@ static void run_actor(void *argument)
     self->actor.run(self->sim, self->actor.context);
 }
 
+void sim_enlist(vh_sim *sim, sim_actor actor)
+{
+    g_array_append_val(sim->enlisted, actor);
+}
+
 void sim_run(vh_sim *sim, const sim_actor *actors, int count)
 {
+    g_array_append_vals(sim->enlisted, actors, count);
+    count = (int)sim->enlisted->len;
     g_autofree runner *runners = g_new(runner, count);
     for (int i = 0; i < count; i++)
-        runners[i] = (runner){sim, actors[i], fiber_new(run_actor, &runners[i])};
+        runners[i] = (runner){sim, g_array_index(sim->enlisted, sim_actor, i),
+                              fiber_new(run_actor, &runners[i])};
+    g_array_set_size(sim->enlisted, 0);
     for (int ended = 0; ended < count;) {
         double until = INFINITY;
         for (runner *r = runners; r < runners + count; r++) {
@@ -525,8 +535,11 @@ void sim_kill_after(vh_sim *sim, vh_client *client, int messages)
 vh_sim *sim_new(int servers, uint32_t seed)
 {
     vh_sim *sim = g_new(vh_sim, 1);
-    *sim = (vh_sim){g_rand_new_with_seed(seed), .server_count = servers,
-                    .endpoints = g_ptr_array_new(), .connections = g_ptr_array_new(),
+    *sim = (vh_sim){g_rand_new_with_seed(seed),
+                    .server_count = servers,
+                    .endpoints = g_ptr_array_new(),
+                    .connections = g_ptr_array_new(),
+                    .enlisted = g_array_new(FALSE, FALSE, sizeof(sim_actor)),
                     .memory_bytes = (size_t)1 << 32};
     for (int i = 0; i < servers; i++) {
         sim->servers[i] = (server){sim, sim_disk_new(), .luck = new_luck(sim)};
@@ -551,6 +564,7 @@ void sim_free(vh_sim *sim)
     }
     g_ptr_array_unref(sim->endpoints);
     g_ptr_array_unref(sim->connections);
+    g_array_unref(sim->enlisted);
     g_rand_free(sim->dice);
     g_free(sim);
 }

@@ -74,5 +74,8 @@ typedef struct sim_actor {
 } sim_actor;
 void sim_run(vh_sim *sim, const sim_actor *actors, int count);
 
+/** Has `actor` take part in the next sim_run() too. */
+void sim_enlist(vh_sim *sim, sim_actor actor);
+
 /** Lets time pass, and any other actors run. */
 void sim_sleep(vh_sim *sim, double seconds);

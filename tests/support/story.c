@@ -12,7 +12,7 @@ static vh_status (*const calls[])(story_life *) = {
     story_flush,      story_read_counts, story_read_ahead_of_a_write,
     story_stamp_both, story_read_both,   story_take_ticket,
     story_swap,       story_snapshot,    story_create_or_delete,
-    story_publish,    story_watch,
+    story_publish,    story_watch,       story_gather_totals,
 };
 
 /* Each seed has only some of the calls and faults, so that those meet each other more often. */
@@ -50,9 +50,9 @@ static void open_life(story *s, story_life *life)
     life->away_at = -INFINITY;
     life->client = sim_connect(s->sim);
     vh_variable_list list;
-    assert_ok(vh_client_list(life->client, "shared/", 0, &list));
-    vh_variable **handles[] = {&life->balance, &life->counts, &life->left, &life->right,
-                               &life->ticket};
+    assert_ok(vh_client_list(life->client, "shared/", VH_WITH_TABLES, &list));
+    vh_variable **handles[] = {&life->balance, &life->counts, &life->left,
+                               &life->right,   &life->ticket, &life->totals};
     assert_int_equal(list.count, G_N_ELEMENTS(handles));
     for (size_t i = 0; i < list.count; i++)
         *handles[i] = vh_variable_ref(list.items[i]);
@@ -61,7 +61,8 @@ static void open_life(story *s, story_life *life)
 
 static void end_life(story_life *life)
 {
-    vh_variable *handles[] = {life->balance, life->counts, life->left, life->right, life->ticket};
+    vh_variable *handles[] = {life->balance, life->counts, life->left,
+                              life->right,   life->ticket, life->totals};
     for (size_t i = 0; i < G_N_ELEMENTS(handles); i++)
         vh_variable_free(handles[i]);
     if (sim_was_away(life->story->sim, life->client, 0))
@@ -192,7 +193,10 @@ static void create_variables(const story *s)
 {
     vh_client *client = sim_connect(s->sim);
     int some = 1 + story_roll(s, s->servers);
+    vh_table_settings zeros = vh_table_defaults();
+    zeros.scale = 0;
     const vh_variable_spec specs[] = {
+        {"shared/totals", VH_FLOAT32, {2, {0, 1}}, .table = &zeros},
         {"shared/counts", VH_FLOAT32, {2, {s->servers, STORY_LIVES}}, {s->servers}},
         {"shared/ticket", VH_FLOAT32},
         {"shared/left", VH_FLOAT32, {1, {SIM_MAX_SERVERS}}, {s->servers}},
@@ -215,6 +219,7 @@ static void check_the_end(story *s)
     story_life last = {.index = -1};
     open_life(s, &last);
     assert_ok(story_read_counts(&last));
+    assert_ok(story_gather_totals(&last));
     assert_ok(story_read_both(&last));
     assert_ok(story_watch(&last));
     assert_ok(story_swap(&last));
@@ -233,9 +238,14 @@ uint64_t story_tell(uint32_t seed, sim_counts *total)
     telling t = {{sim, servers, .working = STORY_ACTORS + 1, .stamp_count = 1}};
     create_variables(&t.story);
     choose_faults(&t);
-    sim_actor actor = {act, &t};
-    sim_run(sim, (sim_actor[]){actor, actor, actor, {story_train, &t.story}, {make_trouble, &t}},
-            STORY_ACTORS + 2);
+    for (int i = 0; i < STORY_ACTORS; i++)
+        sim_enlist(sim, (sim_actor){act, &t});
+    sim_enlist(sim, (sim_actor){story_train, &t.story});
+    sim_enlist(sim, (sim_actor){make_trouble, &t});
+    if (!t.story.disks_misbehave && story_roll(&t.story, 3) == 0)
+        story_run_with_rounds(&t.story, t.crashes || sim_faults_of(sim)->crash > 0);
+    else
+        sim_run(sim, NULL, 0);
     sim_counts_add(total, sim_counts_of(sim));
     check_the_end(&t.story);
     double end = sim_now(sim);

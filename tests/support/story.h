@@ -9,6 +9,7 @@
 #include "tests/support/sim.h"
 #include "tests/support/store.h"
 #include "varhold/snapshot.h"
+#include "varhold/table.h"
 
 #define STORY_ACTORS 3
 #define STORY_LIVES (STORY_ACTORS * 4)
@@ -22,7 +23,7 @@ typedef struct story_life {
     story *story;
     int index;
     vh_client *client; /**< NULL before and after. */
-    vh_variable *counts, *ticket, *left, *right, *balance;
+    vh_variable *counts, *ticket, *left, *right, *balance, *totals;
 
     int adds_begun, adds_confirmed, adds_unflushed;
     bool met_refusal;
@@ -76,15 +77,22 @@ story_moment story_now(const story *s);
 /** Fails the test unless the faults explain `status`. Gives whether the client is still alive. */
 bool story_accepts(const story *s, const vh_client *client, vh_status status);
 
-/* Updates. A life adds ones to its own column of `counts`, of which each server has a row. */
+/*
+ * Updates. A life adds ones to its own column of `counts`, of which each server has a row. The
+ * table `totals` gets the same, with a row for each element.
+ */
 
 vh_status story_add(story_life *life);
 vh_status story_flush(story_life *life);
 vh_status story_read_counts(story_life *life);
+vh_status story_gather_totals(story_life *life);
 vh_status story_read_ahead_of_a_write(story_life *life);
 vh_status story_take_ticket(story_life *life);
 void story_check_counts(const story_life *reader, const story_moment *since,
                         const vh_tensor *counts, int own_adds, bool at_one_cut);
+
+/** The ids of `totals`, in the order of the elements of `counts`. */
+vh_tensor *story_all_ids(const story *s);
 
 /* Replacements. */
 
@@ -101,6 +109,9 @@ vh_status story_snapshot(story_life *life);
 /** An actor: one worker and its successors, which make all the steps between them. */
 void story_train(vh_sim *sim, void *context);
 void story_check_training(const story *s, vh_client *client);
+
+/** Runs the enlisted actors beside workers that train in rounds, and checks what those leave. */
+void story_run_with_rounds(const story *s, bool servers_crash);
 
 /** Runs a seed, and gives a digest of all that happened. `total` adds up the faults. */
 uint64_t story_tell(uint32_t seed, sim_counts *total);

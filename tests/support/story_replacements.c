@@ -178,6 +178,10 @@ static vh_status read_snapshot(story_life *life, const vh_variable_list *shared,
     g_autoptr(vh_tensor) counts = NULL;
     VH_TRY(vh_variable_read(shared->items[1], &counts));
     story_check_counts(life, since, counts, own_adds, true);
+    g_autoptr(vh_tensor) ids = story_all_ids(life->story);
+    g_autoptr(vh_tensor) totals = NULL;
+    VH_TRY(vh_variable_gather(shared->items[5], ids, &totals));
+    story_check_counts(life, since, totals, own_adds, true);
     VH_TRY(value_of_all(&(vh_variable_list){2, shared->items + 2}, &value));
     check_stamp(life->story, value, since->time);
     return VH_OK;
@@ -188,7 +192,7 @@ vh_status story_snapshot(story_life *life)
     story_moment since = story_now(life->story);
     int own_adds = life->adds_begun;
     g_autoptr(vh_snapshot) snapshot = NULL;
-    VH_TRY(vh_client_snapshot(life->client, "shared/", 0, &snapshot));
+    VH_TRY(vh_client_snapshot(life->client, "shared/", VH_WITH_TABLES, &snapshot));
     VH_TRY(story_add(life));
     vh_status status = read_snapshot(life, vh_snapshot_variables(snapshot), &since, own_adds);
     return status == VH_ABORTED ? VH_OK : status;

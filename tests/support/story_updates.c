@@ -50,10 +50,15 @@ static vh_status add(story_life *life, unsigned flags)
     for (int row = 0; row < s->servers; row++)
         ((float *)vh_tensor_data(ones))[row * STORY_LIVES + life->index] = 1;
     g_autoptr(vh_tensor) rows = tensor_of(VH_INT32, VH_SHAPE(s->servers), (int32_t[]){0, 1, 2, 3});
+    int64_t own[SIM_MAX_SERVERS];
+    for (int row = 0; row < s->servers; row++)
+        own[row] = row * STORY_LIVES + life->index;
+    g_autoptr(vh_tensor) ids = tensor_of(VH_INT64, VH_SHAPE(s->servers), own);
+    g_autoptr(vh_tensor) column = filled_with(1, VH_SHAPE(s->servers, 1));
+    vh_update updates[] = {{VH_ADD, {life->counts}, ones, story_roll(s, 2) ? rows : NULL},
+                           {VH_ADD, {life->totals}, column, ids}};
     life->adds_begun++;
-    vh_status status = story_roll(s, 2)
-                           ? vh_variable_add(life->counts, ones, flags)
-                           : vh_variable_scatter(life->counts, VH_ADD, rows, ones, flags);
+    vh_status status = vh_client_update(life->client, updates, 2, NULL, flags);
     life->adds_begun -=
         status == VH_ABORTED; /* It reports an earlier refusal, and sends nothing. */
     VH_TRY(status);
@@ -88,6 +93,25 @@ vh_status story_read_counts(story_life *life)
     VH_TRY(vh_client_read(life->client, &read, 1, flags));
     g_autoptr(vh_tensor) counts = read.value;
     story_check_counts(life, &since, counts, life->adds_begun, flags == 0);
+    return VH_OK;
+}
+
+vh_tensor *story_all_ids(const story *s)
+{
+    int64_t ids[SIM_MAX_SERVERS * STORY_LIVES];
+    for (size_t i = 0; i < G_N_ELEMENTS(ids); i++)
+        ids[i] = (int64_t)i;
+    return tensor_of(VH_INT64, VH_SHAPE(s->servers, STORY_LIVES), ids);
+}
+
+vh_status story_gather_totals(story_life *life)
+{
+    story_moment since = story_now(life->story);
+    g_autoptr(vh_tensor) ids = story_all_ids(life->story);
+    vh_read read = {life->totals, .ids = ids, .read_only = story_roll(life->story, 2)};
+    VH_TRY(vh_client_read(life->client, &read, 1, VH_PER_SERVER));
+    g_autoptr(vh_tensor) totals = read.value;
+    story_check_counts(life, &since, totals, life->adds_begun, false);
     return VH_OK;
 }
 
