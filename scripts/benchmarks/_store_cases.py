@@ -8,10 +8,8 @@ Pipelined reads are timed likewise, until the last of a burst has its result.
 
 import itertools
 import json
-import statistics
 import subprocess
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
@@ -20,9 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import varhold
+from benchmarks._timing import timing
+from benchmarks._work import IDS, ROWS, WIDTH
 
 SIZES = (4096, 1 << 20, 4 << 20, 16 << 20, 256 << 20)
-ROWS, WIDTH, IDS = 1 << 22, 64, 4096  # As in the baseline's defaults.
 DRAWS = 1024  # Batches of ids, drawn beforehand.
 
 
@@ -93,6 +92,13 @@ def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
         w.push(value, batch, wait=False)
         return pending
 
+    def read_assign() -> None:
+        w.read()
+        w.assign(value, wait=False)
+
+    small = (
+        [*map(client.__getitem__, client.names("small/"))] if case.operation == "read_many" else []
+    )
     by_rows: dict[str, Callable[[], object]] = {
         "read_new": lambda: w.gather(ids()),
         "start_read": lambda: w.start_gather(ids()),
@@ -112,6 +118,8 @@ def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
         "create_delete": lambda: client.create("passing", value).delete(),
         "publish": lambda: client.publish("topic", [w]),
         "list": client.names,
+        "read_many": lambda: client.read(small),
+        "read_assign": read_assign,
         "start_read": w.start_read,
         "start_count": lambda: w.start_add(1),
         "start_list": client.start_names,
@@ -119,12 +127,10 @@ def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
     return (by_rows if case.ids else whole)[case.operation]
 
 
-def time_python(client: varhold.Client, case: Case, budget: float) -> float:
+def time_python(client: varhold.Client, case: Case, budget: float) -> dict[str, float]:
     call = python_call(client, case)
-    times: list[float] = []
-    end = time.perf_counter() + budget
-    while len(times) < 4 or time.perf_counter() < end:
-        start = time.perf_counter()
+
+    def burst() -> None:
         if case.operation.startswith("start_"):
             started: deque[Any] = deque(call() for _ in range(case.burst))
             while started:
@@ -132,10 +138,23 @@ def time_python(client: varhold.Client, case: Case, budget: float) -> float:
         else:
             for _ in range(case.burst):
                 call()
-        if case.burst > 1:
-            client.flush()
-        times.append((time.perf_counter() - start) / case.burst)
-    return statistics.median(times[1:])
+        client.flush()
+
+    return timing(burst if case.burst > 1 else call, budget, case.burst)
+
+
+def c_command(program: str, cluster: str, case: Case, budget: float) -> list[str]:
+    return [
+        program,
+        cluster,
+        case.operation,
+        case.variable,
+        *map(str, (case.ids, case.burst, budget)),
+    ]
+
+
+def time_c(program: str, cluster: str, case: Case, budget: float) -> dict[str, float]:
+    return dict(json.loads(subprocess.check_output(c_command(program, cluster, case, budget))))
 
 
 def main() -> None:
@@ -145,9 +164,8 @@ def main() -> None:
         for case in itertools.chain(*groups, other_cases(client)):
             if patterns and not any(fnmatch(case.label, f"*{each}*") for each in patterns):
                 continue
-            words = (program, cluster, case.operation, case.variable, case.ids, case.burst, seconds)
-            c = float(subprocess.check_output(list(map(str, words))))
-            python = time_python(client, case, float(seconds))
+            c = time_c(program, cluster, case, float(seconds))["median"]
+            python = time_python(client, case, float(seconds))["median"]
             print(json.dumps({**case._asdict(), "C": c, "Python": python}), flush=True)
 
 

@@ -119,7 +119,7 @@ def set_environment(scratch: Path) -> None:
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "VARHOLD_CLUSTER", "TF_CONFIG"):
         os.environ.pop(name, None)
     os.environ["VARHOLD_KEY_FILE"] = str(scratch / "key")
-    os.environ["PYTHONPATH"] = str(BUILD / "python")
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, (BUILD / "python", ROOT / "scripts")))
 
 
 def blas_kernel() -> str:

@@ -1,18 +1,18 @@
 /*
  * The C side of _store_cases.py, which makes the variables and says what each operation is.
  *
- *     bench-store CLUSTER OPERATION VARIABLE IDS BURST SECONDS
+ *     bench-store CLUSTER OPERATION VARIABLE IDS BURST SECONDS [wait]
  *
- * Prints the median seconds of one call. A BURST above 1 pipelines that many, takes their
- * results and flushes.
+ * Prints as timing.h does. A BURST above 1 pipelines that many calls, takes their results and
+ * flushes. With "wait", it says that it is ready, and starts when its standard input ends.
  */
 #include <glib.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "timing.h"
 #include "varhold/pending.h"
 #include "varhold/snapshot.h"
 
@@ -20,7 +20,10 @@ enum {
     DRAWS = 1024
 };
 
-typedef struct {
+typedef struct job {
+    void (*run)(struct job *);
+    long burst;
+    vh_variable_list small;
     vh_client *client;
     vh_variable *variable;
     vh_tensor *value, *ids, *draws;
@@ -65,6 +68,24 @@ static void add(job *j)
 static void push(job *j)
 {
     check(vh_variable_push(j->variable, j->ids, j->value, j->flags));
+}
+
+static void read_many(job *j)
+{
+    if (j->small.count == 0)
+        check(vh_client_list(j->client, "small/", 0, &j->small));
+    g_autofree vh_read *reads = g_new0(vh_read, j->small.count);
+    for (size_t i = 0; i < j->small.count; i++)
+        reads[i].variable = j->small.items[i];
+    check(vh_client_read(j->client, reads, j->small.count, 0));
+    for (size_t i = 0; i < j->small.count; i++)
+        vh_tensor_free(reads[i].value);
+}
+
+static void read_assign(job *j)
+{
+    read_new(j);
+    check(vh_variable_assign(j->variable, j->value, VH_NO_WAIT));
 }
 
 static void swap(job *j)
@@ -143,23 +164,14 @@ static void end_burst(job *j)
 static const struct {
     const char *name;
     void (*run)(job *);
-} operations[] = {OPERATION(read_new),   OPERATION(read_into),      OPERATION(assign),
-                  OPERATION(add),        OPERATION(push),           OPERATION(swap),
-                  OPERATION(count),      OPERATION(create_delete),  OPERATION(publish),
-                  OPERATION(list),       OPERATION(start_read),     OPERATION(start_count),
-                  OPERATION(start_list), OPERATION(start_read_push)};
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-static int by_size(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
+} operations[] = {OPERATION(read_new),   OPERATION(read_into),
+                  OPERATION(assign),     OPERATION(add),
+                  OPERATION(push),       OPERATION(swap),
+                  OPERATION(count),      OPERATION(create_delete),
+                  OPERATION(publish),    OPERATION(list),
+                  OPERATION(start_read), OPERATION(start_count),
+                  OPERATION(start_list), OPERATION(start_read_push),
+                  OPERATION(read_many),  OPERATION(read_assign)};
 
 /* Takes the next batch of the ids that were drawn beforehand. */
 static void draw_ids(job *j)
@@ -169,23 +181,24 @@ static void draw_ids(job *j)
            bytes);
 }
 
-static double median_seconds(void (*run)(job *), job *j, long burst, double budget)
+static void run_burst(void *context)
 {
-    g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(double));
-    for (double end = now() + budget; times->len < 4 || now() < end;) {
-        double start = now();
-        for (long i = 0; i < burst; i++) {
-            if (j->ids)
-                draw_ids(j);
-            run(j);
-        }
-        if (burst > 1)
-            end_burst(j);
-        g_array_append_vals(times, &(double){(now() - start) / (double)burst}, 1);
+    job *j = context;
+    for (long i = 0; i < j->burst; i++) {
+        if (j->ids)
+            draw_ids(j);
+        j->run(j);
     }
-    g_array_remove_index(times, 0); /* It warmed things up. */
-    g_array_sort(times, by_size);
-    return g_array_index(times, double, times->len / 2);
+    if (j->burst > 1)
+        end_burst(j);
+}
+
+/* So that many clients can start together. */
+static void wait_for_start(void)
+{
+    puts("ready");
+    fflush(stdout);
+    getchar();
 }
 
 static void make_operands(job *j, int64_t id_count)
@@ -205,15 +218,18 @@ static void make_operands(job *j, int64_t id_count)
 
 int main(int argc, char **argv)
 {
-    for (size_t i = 0; argc == 7 && i < G_N_ELEMENTS(operations); i++) {
+    for (size_t i = 0; argc >= 7 && i < G_N_ELEMENTS(operations); i++) {
         if (strcmp(argv[2], operations[i].name) != 0)
             continue;
         long burst = strtol(argv[5], NULL, 10);
-        job j = {.flags = burst > 1 ? VH_NO_WAIT : 0};
+        job j = {operations[i].run, burst, .flags = burst > 1 ? VH_NO_WAIT : 0};
         check(vh_client_connect(argv[1], NULL, &j.client));
         check(vh_client_find(j.client, argv[3], &j.variable));
         make_operands(&j, strtol(argv[4], NULL, 10));
-        printf("%.9f\n", median_seconds(operations[i].run, &j, burst, strtod(argv[6], NULL)));
+        if (argc > 7)
+            wait_for_start();
+        print_timing(run_burst, &j, burst, strtod(argv[6], NULL));
+        vh_variable_list_clear(&j.small);
         vh_tensor_free(j.value);
         vh_tensor_free(j.ids);
         vh_tensor_free(j.draws);
@@ -221,6 +237,6 @@ int main(int argc, char **argv)
         check(vh_client_close(j.client));
         return 0;
     }
-    fputs("usage: bench-store CLUSTER OPERATION VARIABLE IDS BURST SECONDS\n", stderr);
+    fputs("usage: bench-store CLUSTER OPERATION VARIABLE IDS BURST SECONDS [wait]\n", stderr);
     return 2;
 }

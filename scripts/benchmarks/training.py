@@ -18,6 +18,8 @@ from benchmarks.frame import (
 )
 
 BATCHES = {"mlp": 128, "cnn": 64, "recsys": 512}  # As in workloads.py.
+BATCHES |= {f"keras-{name}": BATCHES[name] for name in ("mlp", "cnn")}
+KERAS = ("-m", "benchmarks._keras_cases")
 UNTIMED_STEPS = 10  # TensorFlow's warm-up. varhold is timed from its first step.
 
 
@@ -27,10 +29,23 @@ def exported(bench: Bench, workload: str) -> Path:
         script = "source scripts/setup.sh; install_packages dataset-fashion-mnist"
         subprocess.run(["bash", "-ec", script], cwd=ROOT, check=True)
         with bench.folder() as draft:
-            output_of(bench.python, REFERENCE / "workloads.py", draft, workload)
+            if (plain := workload.removeprefix("keras-")) == workload:
+                output_of(bench.python, REFERENCE / "workloads.py", draft, workload)
+            else:
+                data = exported(bench, plain)
+                output_of(bench.python, *KERAS, "export", plain, draft / workload, data)
             folder.parent.mkdir(exist_ok=True)
             (draft / workload).rename(folder)
     return folder
+
+
+def train_words(workload: str, folder: Path, steps: int) -> list[Word]:
+    """The command for one worker, without its store."""
+    is_keras = workload.startswith("keras-")
+    words: list[Word] = [VARHOLD, "train", folder / ("model" if is_keras else "model.meta")]
+    words += [f"--feed={path.stem}={path}" for path in sorted(folder.glob("*.npy"))]
+    words += ["--signature" if is_keras else "--target", "train", "--fetch", "loss"]
+    return [*words, "--batch", BATCHES[workload], "--steps", steps, "--json"]
 
 
 @dataclass
@@ -44,20 +59,19 @@ class Race:
     steps: int = 0
 
     def tensorflow(self) -> Figures:
-        (result,) = json_lines(
-            *(self.bench.python, REFERENCE / "tf_train.py", self.workload),
-            *("--ps", self.size, "--workers", self.size, "--seconds", self.bench.seconds),
-        )
+        size, seconds = self.size, self.bench.seconds
+        words: list[Word] = [REFERENCE / "tf_train.py", self.workload, "--seconds", seconds]
+        words += ["--ps", size, "--workers", size]
+        if self.workload.startswith("keras-"):
+            words = [*KERAS, "train", REFERENCE, self.folder, BATCHES[self.workload], size, seconds]
+        (result,) = json_lines(self.bench.python, *words)
         rate = result["examples_per_second"]
         timed = rate * self.bench.seconds / (self.size * BATCHES[self.workload])
         self.steps = UNTIMED_STEPS + round(timed)
         return {"rate": rate, "loss": result["last_loss"]}
 
     def varhold(self) -> Figures:
-        train: list[Word] = ["varhold", "train", self.folder / "model.meta", "--json"]
-        train += [f"--feed={path.stem}={path}" for path in sorted(self.folder.glob("*.npy"))]
-        train += ["--batch", BATCHES[self.workload], "--steps", self.steps]
-        train += ["--target", "train", "--fetch", "loss"]
+        train = train_words(self.workload, self.folder, self.steps)
         with self.bench.folder() as data:
             shape: list[Word] = ["--ps", self.size, "--workers", self.size]
             workers = json_lines(VARHOLD, "launch", "--data", data, *shape, "--", *train)

@@ -10,6 +10,7 @@ import urllib.request
 
 import numpy as np
 import pytest
+from test_workers import GRAPH, TRAIN
 
 AWKWARD = 'a "b"\nc\\d\x1b[2J é'
 
@@ -137,3 +138,31 @@ def test_a_mistyped_log_level_is_refused(shell):
     assert "'loud' is none of error, warning" in shell.error("ls", "--log", "loud")
     shell.environment["VARHOLD_LOG"] = "loud"
     assert "in VARHOLD_LOG" in shell.error("ls")
+
+
+def test_status_names_the_worker_that_a_round_waits_for(shell, served):
+    (shell.folder / "model.pbtxt").write_text("".join(GRAPH))
+    shell.save("x.npy", np.ones((64, 4), np.float32))
+    cluster, workers = ["--cluster", served[0]], []
+    for rank in "01":
+        shell.environment.update(VARHOLD_RANK=rank, VARHOLD_WORKERS="2")
+        train = [*TRAIN, 10**9, "--sync", "--wait", 600, "--log", "error"]
+        workers.append(shell.start(*train, *cluster))
+
+    def look():
+        return shell.json("status", *cluster, "--interval", 0.01, "--timeout", 60)
+
+    def long_wait():
+        return next((wait for wait in look()["waits"] if wait["seconds"] > 0.2), None)
+
+    shell.wait_for(lambda: [worker["step"] > 0 for worker in look()["workers"]] == [True, True])
+    workers[1].send_signal(signal.SIGSTOP)
+    wait = shell.wait_for(lambda: (w := long_wait()) and w["for"] == "round" and w)
+    first, second = look()["workers"]
+    assert (wait["client"], wait["holder"]) == (first["client"], second["client"])
+    assert second["client"].endswith(f"/{workers[1].pid}")
+    assert (first["mode"], first["behind"], first["staleness"]) == ("synchronous", 0, 0)
+    assert wait["subject"] == first["job"]
+    metrics = get(f"{served[1]}/metrics")[1]
+    assert 'varhold_waiting_clients{for="round"} 1\n' in metrics
+    assert f'varhold_worker_step{{group="{first["job"]}",rank="0"}} {first["step"]}\n' in metrics
