@@ -2,6 +2,7 @@
 #include "tests/support/sim.h"
 #include "tests/support/store.h"
 #include "varhold/round.h"
+#include "varhold/table.h"
 
 #define WORKERS 3
 
@@ -183,6 +184,32 @@ static void a_sparse_apply_sees_each_row_once(void **state)
     assert_tensor_equal(stored(c, "v"), FLOATS(-0.5F, 0, 0, -0.5F));
 }
 
+static void pushes_to_a_table_are_one_step_of_its_optimizer(void **state)
+{
+    crowd *c = *state;
+    vh_table_settings settings = vh_table_defaults();
+    settings.scale = 0;
+    vh_optimizer descent = vh_optimizer_defaults(VH_SGD);
+    descent.lr = 1;
+    vh_variable_spec spec = {"v", VH_FLOAT32, *VH_SHAPE(0, 1), .optimizer = &descent,
+                             .table = &settings};
+    assert_ok(vh_client_create(c->clients[0], &spec, NULL, 0, NULL));
+#define COLUMN(...)                                                                    \
+    kept(c, tensor_of(VH_FLOAT32, VH_SHAPE(G_N_ELEMENTS(((float[]){__VA_ARGS__})), 1), \
+                      (float[]){__VA_ARGS__}))
+    vh_update pooled = ROWS(VH_PUSH, INTS(INT64_MIN, 7), COLUMN(12));
+    pooled.bags = &(vh_bags){INTS(0), .pooling = VH_POOL_MEAN};
+    assert_ok(ROUND(ROWS(VH_PUSH, INTS(7, -1, 7), COLUMN(1, 3, 2)), pooled,
+                    ROWS(VH_PUSH, INTS(-1), COLUMN(9))));
+
+    vh_tensor *rows = NULL;
+    vh_variable_state after;
+    assert_ok(vh_variable_gather(seen_by(c, 0, "v"), INTS(7, -1, INT64_MIN), &rows));
+    assert_tensor_equal(kept(c, rows), COLUMN(-3, -4, -2));
+    assert_ok(vh_variable_stat(seen_by(c, 0, "v"), &after));
+    assert_int_equal(after.steps, 1);
+}
+
 static void halves_are_summed_without_overflow(void **state)
 {
     crowd *c = *state;
@@ -292,6 +319,7 @@ int main(void)
         TEST(a_counter_counts_rounds_and_counts_by_row_add_up),
         TEST(extremes_take_in_every_worker_and_the_last_rank_assigns_a_row),
         TEST(a_sparse_apply_sees_each_row_once),
+        TEST(pushes_to_a_table_are_one_step_of_its_optimizer),
         TEST(halves_are_summed_without_overflow),
         TEST(operands_of_any_size_are_averaged),
         TEST(a_round_of_different_programs_is_refused_and_can_be_made_again),
