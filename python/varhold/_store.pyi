@@ -55,12 +55,12 @@ def describe_dlpack(capsule: Any, /) -> tuple[tuple[int, int, int], int, Shape, 
 
 # monitor.c
 def status(
-    cluster: Path | None, interval: float, timeout: float, key_file: Path | None, bfloat16: bool, /
+    cluster: Path | None, interval: float, timeout: float, key_file: Path | None, /
 ) -> str: ...
 
 # client.c
 def connect(
-    embedded: bool, where: Path | None, timeout: float, key_file: Path | None, /
+    embedded: bool, where: Path | None, timeout: float, key_file: Path | None, bfloat16: bool, /
 ) -> tuple[Handle, list[str]]: ...
 def flush(client: Handle, /) -> None: ...
 def set_timeout(client: Handle, seconds: float, /) -> None: ...

@@ -3,7 +3,6 @@
 Each side gives timings by row and column, such as found["read 4 KiB"]["Redis"]["p99"].
 """
 
-import os
 import shutil
 import statistics
 import subprocess
@@ -16,7 +15,8 @@ from typing import Any
 from benchmarks import _redis, checkpoints
 from benchmarks._timing import timing
 from benchmarks._work import IDS, MIB, WORK, Work
-from benchmarks.frame import BUILD, REFERENCE, VARHOLD, Bench, Figures, Word, install, json_lines
+from benchmarks.frame import BUILD, REFERENCE, VARHOLD, Bench, Figures, Word, json_lines
+from benchmarks.pytorch import torch_python
 
 HEADER_BYTES = 64
 ID_BYTES = 8 * IDS
@@ -46,11 +46,6 @@ def varhold(bench: Bench, labels: Sequence[str]) -> Found:
 def tensorflow(bench: Bench, labels: Sequence[str]) -> Found:
     script = bench.python, "-m", "benchmarks._tensorflow_cases"
     return by_label(json_lines(*script, REFERENCE, budget(bench), *labels))
-
-
-def torch_python() -> Path:
-    given = os.environ.get("VARHOLD_BENCH_TORCH")
-    return Path(given).absolute() if given else install("PyTorch", "torch", "torch-requirements")
 
 
 def pytorch(bench: Bench, labels: Sequence[str]) -> Found:

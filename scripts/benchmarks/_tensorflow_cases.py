@@ -68,7 +68,7 @@ def time_crowd(calls: list[Any], seconds: float) -> dict[str, float]:
 
 
 def measure(work: Work, routes: list[str], seconds: float) -> dict[str, float]:
-    found = []
+    found: list[dict[str, float]] = []
     with tf.Graph().as_default():
         operations = operations_of(work)
         for route in routes:

@@ -21,6 +21,7 @@ STEPS_PER_SECOND = 20  # For each of --seconds; about half of what the capped li
 class Link(NamedTuple):
     shaping: str = ""  # A queueing discipline for each end, as tc takes it.
     settings: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()  # For `train`.
 
 
 CAPPED = "tbf rate 1gbit burst 256kb latency 20ms"
@@ -28,6 +29,7 @@ LINKS = {
     "not encrypted": Link(settings=("VARHOLD_ENCRYPTION=off",)),
     "encrypted": Link(),
     "encrypted, 1 Gbit/s": Link(CAPPED),
+    "encrypted, 1 Gbit/s, steps in bfloat16": Link(CAPPED, options=("--bfloat16",)),
     "encrypted, 1 ms round trip": Link("netem delay 500us"),
 }
 
@@ -80,14 +82,14 @@ def server(bench: Bench, there: list[Word]) -> Iterator[str]:
                 process.terminate()
 
 
-def time_steps(bench: Bench, cluster: str, client: list[Word]) -> Figures:
+def time_steps(bench: Bench, cluster: str, client: list[Word], link: Link) -> Figures:
     steps = max(round(bench.seconds * STEPS_PER_SECOND), 10)
     folder = training.exported(bench, "mlp")
     output_of(*client, *training.train_words("mlp", folder, 1), "--cluster", cluster)
     marks = [growth.totals(cluster, *client)]
     for last in (2, 3 + steps):
         words = training.train_words("mlp", folder, last)
-        (result,) = json_lines(*client, *words, "--cluster", cluster)
+        (result,) = json_lines(*client, *words, *link.options, "--cluster", cluster)
         marks.append(growth.totals(cluster, *client))
     reads = marks[2]["reads"] - 2 * marks[1]["reads"] + marks[0]["reads"]
     return {"step": training.BATCHES["mlp"] / result["examples_per_second"], "trips": reads / steps}
@@ -101,7 +103,7 @@ def measure(bench: Bench, link: Link) -> Figures:
         for label in (SMALL, LARGE):
             words = _sides.line_words(bench, "tcp", WORK[label])
             found[f"bare {label}"] = json_lines(*client, *words, SERVER, near)[0]["median"]
-        return {**found, **time_steps(bench, cluster, client)}
+        return {**found, **time_steps(bench, cluster, client, link)}
 
 
 def cells(found: Figures) -> list[str]:

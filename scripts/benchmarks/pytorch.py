@@ -62,12 +62,16 @@ def on_rpc(bench: Bench, python: Path, steps: int, style: str) -> Figures:
     return figures([json.loads(line) for line in output.splitlines() if line.startswith("{")])
 
 
+def torch_python() -> Path:
+    given = os.environ.get("VARHOLD_BENCH_TORCH")
+    return Path(given).absolute() if given else install("PyTorch", "torch", "torch-requirements")
+
+
 def run(bench: Bench) -> None:
     styles = {style: title for style, title in STYLES.items() if bench.wants(title)}
     if not styles:
         return
-    given = os.environ.get("VARHOLD_BENCH_TORCH")
-    python = Path(given).absolute() if given else install("PyTorch", "torch", "torch-requirements")
+    python = torch_python()
     steps = max(1, round(bench.seconds * STEPS_PER_SECOND))
     sides = {title: partial(on_rpc, bench, python, steps, style) for style, title in styles.items()}
     results = bench.medians({"varhold": partial(on_varhold, bench, python, steps), **sides})
