@@ -14,7 +14,6 @@
 #include "common/wire.h"
 #include "varhold/server.h"
 
-#define FORMAT_VERSION 1
 #define MARKER_FILE "FORMAT"
 #define MARKER_TEXT "varhold store, format "
 #define SHARD_PREFIX "shard-"
@@ -115,9 +114,9 @@ static vh_status check_marker(const char *path)
         !g_ascii_string_to_unsigned(g_strchomp(text + strlen(MARKER_TEXT)), 10, 1, G_MAXINT,
                                     &version, NULL))
         return vh_fail(VH_CORRUPT, "'%s' is unreadable or damaged", file);
-    if (version > FORMAT_VERSION)
+    if (version > VH_STORE_FORMAT)
         return vh_fail(VH_UNSUPPORTED, "'%s' has format %d, and this varhold knows up to %d", path,
-                       (int)version, FORMAT_VERSION);
+                       (int)version, VH_STORE_FORMAT);
     return VH_OK;
 }
 
@@ -179,7 +178,7 @@ vh_status vh_directory_mark(vh_directory *directory)
     g_autofree char *file = g_build_filename(directory->path, MARKER_FILE, NULL);
     g_autoptr(GError) error = NULL;
     VH_TRY(vh_directory_sync(directory->path));
-    if (!g_file_set_contents_full(file, MARKER_TEXT G_STRINGIFY(FORMAT_VERSION) "\n", -1,
+    if (!g_file_set_contents_full(file, MARKER_TEXT G_STRINGIFY(VH_STORE_FORMAT) "\n", -1,
                                   G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
                                   0666, &error))
         return vh_fail(VH_IO, "%s", error->message);

@@ -4,6 +4,9 @@
 #include "varhold/status.h"
 #include <stdbool.h>
 
+/** Raise it when older programs could not read a store, and run scripts/write-fixture. */
+#define VH_STORE_FORMAT 1
+
 #define VH_DATA_FILE "data.mdb"
 #define VH_RESERVE_FILE "reserve"
 

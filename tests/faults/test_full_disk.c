@@ -27,13 +27,6 @@ static bool may_mount;
 static test_cluster *cluster;
 static vh_client *client;
 
-static void run(const char *command)
-{
-    int ending;
-    assert_true(g_spawn_command_line_sync(command, NULL, NULL, &ending, NULL));
-    assert_int_equal(ending, 0);
-}
-
 static int mount_disk(void **state)
 {
     if (!may_mount)
@@ -41,8 +34,8 @@ static int mount_disk(void **state)
     assert_int_equal(enter_scratch(state), 0);
     assert_int_equal(g_mkdir("disk", 0700), 0);
     if (g_strcmp0(g_getenv("VARHOLD_TEST_FILESYSTEM"), "ext4") == 0) {
-        run("mkfs.ext4 -q -m 0 -b 4096 image 32M");
-        run("mount -n -o loop image disk");
+        run_command("mkfs.ext4 -q -m 0 -b 4096 image 32M");
+        run_command("mount -n -o loop image disk");
     } else {
         assert_int_equal(mount("small", "disk", "tmpfs", 0, "size=24m"), 0);
     }

@@ -26,13 +26,6 @@ static struct {
     GHashTable *values;
 } original;
 
-static vh_client *opened(const char *dir)
-{
-    vh_client *client;
-    assert_ok(vh_client_open(dir, NULL, &client));
-    return client;
-}
-
 static void add_value(GHashTable *values, const char *prefix, const vh_variable *variable)
 {
     vh_tensor *value = NULL;
@@ -44,7 +37,7 @@ static GHashTable *values_in(const char *dir)
 {
     GHashTable *values =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)vh_tensor_free);
-    vh_client *client = opened(dir);
+    vh_client *client = open_store(dir);
     g_auto(vh_variable_list) list;
     assert_ok(vh_client_list(client, "", 0, &list));
     for (size_t i = 0; i < list.count; i++) {
@@ -86,7 +79,7 @@ static void change_everything(vh_client *client, int round)
 
 static void work_and_keep_files(int first_round, GBytes **files)
 {
-    vh_client *client = opened("store");
+    vh_client *client = open_store("store");
     for (int round = first_round; round < first_round + 3; round++)
         change_everything(client, round);
     assert_ok(vh_client_close(client));
@@ -102,7 +95,7 @@ static int make_store(void **state)
     assert_int_equal(enter_scratch(state), 0);
     g_auto(GStrv) dirs = NULL;
     assert_ok(vh_store_shards("store", SHARDS, &dirs));
-    vh_client *client = opened("store");
+    vh_client *client = open_store("store");
     vh_optimizer adam = vh_optimizer_defaults(VH_ADAM);
     given_layers(client, SMALL_VARIABLES);
     vh_variable_free(given_variable(client, "dense", 10000, SHARDS));
@@ -262,7 +255,7 @@ static void no_corruption_gives_a_wrong_value_or_a_crash(void **state)
         }
         /* What the check lets pass must also bear LMDB's writing to it. */
         assert_int_equal(missing + count_missing("store"), 0);
-        change_everything(client = opened("store"), 7);
+        change_everything(client = open_store("store"), 7);
         assert_ok(vh_client_close(client));
         assert_whole("store", SMALL_VARIABLES + 3);
         harmless++;
@@ -314,7 +307,7 @@ static void a_damaged_segment_costs_one_variable(void **state)
 static void a_lost_descriptor_is_named_by_its_parts(void **state)
 {
     (void)state;
-    vh_client *client = opened("store");
+    vh_client *client = open_store("store");
     g_autoptr(vh_variable) layer = found(client, "layer77");
     assert_ok(vh_client_close(client));
     flip_bits_in(vh_variable_slice_shard(layer, 0), "vlayer77", 8);
@@ -330,7 +323,7 @@ static void a_shard_that_was_salvaged_alone_rejoins_its_cluster(void **state)
     assert_ok(vh_store_check("store/shard-1", "rescued", &alone));
     assert_int_equal(g_rename("rescued/data.mdb", data_files[1]), 0);
 
-    vh_client *client = opened("store");
+    vh_client *client = open_store("store");
     assert_ok(vh_client_check(client, &running));
     assert_true(g_strv_equal((const char *[]){"dense", NULL}, (const char **)running.variables));
     g_autoptr(vh_variable) dense = found(client, "dense");
@@ -370,7 +363,7 @@ static void the_rest_outlives_an_emptied_shard(void **state)
 static void the_rest_outlives_a_shard_that_another_clusters_has_replaced(void **state)
 {
     (void)state;
-    assert_ok(vh_client_close(opened("other")));
+    assert_ok(vh_client_close(open_store("other")));
     assert_int_equal(g_rename("other/data.mdb", data_files[1]), 0);
     assert_shard_is_lost("store/shard-1 is a shard of another cluster", "another cluster");
 }

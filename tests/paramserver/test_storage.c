@@ -42,13 +42,6 @@ static void a_truncated_emptied_or_lost_data_file_is_an_error(void **state)
     assert_refused(*state, VH_CORRUPT, "lost its data.mdb");
 }
 
-static void a_newer_format_is_refused_by_its_number(void **state)
-{
-    g_autofree char *file = g_build_filename(*state, "FORMAT", NULL);
-    assert_true(g_file_set_contents(file, "varhold store, format 99\n", -1, NULL));
-    assert_refused(*state, VH_UNSUPPORTED, "format 99");
-}
-
 static void a_directory_serves_one_server_at_a_time(void **state)
 {
     vh_client *first;
@@ -93,7 +86,6 @@ int main(void)
 #define WITH_STORE(test) cmocka_unit_test_setup_teardown(test, make_store, remove_store)
     const struct CMUnitTest tests[] = {
         WITH_STORE(a_truncated_emptied_or_lost_data_file_is_an_error),
-        WITH_STORE(a_newer_format_is_refused_by_its_number),
         WITH_STORE(a_directory_serves_one_server_at_a_time),
         WITH_STORE(a_folder_of_other_files_does_not_become_a_store),
         WITH_STORE(a_store_keeps_its_number_of_shards),

@@ -66,3 +66,10 @@ vh_tensor *random_tensor(GRand *dice, vh_dtype dtype, const vh_shape *shape)
     }
     return tensor;
 }
+
+void run_command(const char *command)
+{
+    int ending;
+    assert_true(g_spawn_command_line_sync(command, NULL, NULL, &ending, NULL));
+    assert_int_equal(ending, 0);
+}

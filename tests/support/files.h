@@ -24,3 +24,6 @@ char *listing_of(const char *folder);
 
 /** Any bit patterns that the type allows; strings hold any bytes, but do not end in NUL. */
 vh_tensor *random_tensor(GRand *dice, vh_dtype dtype, const vh_shape *shape);
+
+/** Fails the test unless it succeeds. No shell reads it. */
+void run_command(const char *command);

@@ -88,3 +88,10 @@ vh_status value_of_all(const vh_variable_list *list, float *out)
     }
     return VH_OK;
 }
+
+vh_client *open_store(const char *dir)
+{
+    vh_client *client;
+    assert_ok(vh_client_open(dir, NULL, &client));
+    return client;
+}

@@ -26,3 +26,6 @@ vh_status set_all_and_publish(vh_client *client, const vh_variable_list *list, f
 
 /** Reads the variables at once, and gives the value that all their elements have. */
 vh_status value_of_all(const vh_variable_list *list, float *out);
+
+/** vh_client_open(). */
+vh_client *open_store(const char *dir);
