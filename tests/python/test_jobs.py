@@ -89,6 +89,24 @@ def test_a_step_that_reads_its_own_updates_takes_several_rounds(servers):
     np.testing.assert_allclose(three[0], one, rtol=1e-12)
 
 
+def test_a_round_squares_the_mean_gradient_of_each_row(servers):
+    g = varhold.Graph()
+    x, ids = g.placeholder("x", "float64", [None]), g.constant("ids", [2, 0], "int32")
+    mean = g.node("mean", "Mean", [x, g.constant("axis", 0, "int32")])
+    grad = g.node("grad", "Mul", [mean, g.constant("scales", [1.0, 2.0])])
+    g.node("scaled", "Mul", [g.node("squared", "Mul", [grad, grad]), g.constant("gain", 0.5)])
+    g.node("train", "ScatterAdd", [g.variable("v", np.zeros(3)), ids, "scaled"])
+
+    def work(client, place):
+        session = client.session(g)
+        session.train(
+            {"x": np.array([1.0, 5.0])}, batch=1, steps=1, targets="train", sync=True, **place
+        )
+        return session.run("v").tolist()
+
+    assert on_workers(servers, 2, work) == [[18, 0, 4.5]] * 2
+
+
 def test_a_job_resumes_and_a_skipped_batch_counts(client):
     with client.join("job", steps=5) as job:
         assert [step for _, step in job] == [1, 2, 3, 4, 5]

@@ -49,16 +49,22 @@ static void note_staleness(sim_worker *worker, const vh_tensor *tally, uint64_t 
     }
 }
 
+/* Every row gets the same gradient, which depends on all of them. */
 static void make_gradient(const sim_job *job, vh_assignment next, vh_tensor *weights)
 {
-    float *values = vh_tensor_data(weights);
+    float(*rows)[SIM_WEIGHTS] = vh_tensor_data(weights);
     int batches = MAX(job->batches_at_once, 1);
-    for (int64_t i = 0; i < vh_tensor_count(weights); i++) {
-        float sum = 0;
+    for (int i = 0; i < SIM_WEIGHTS; i++) {
+        float least = INFINITY, most = -INFINITY, sum = 0;
+        for (int server = 0; server < job->servers; server++) {
+            least = MIN(least, rows[server][i]);
+            most = MAX(most, rows[server][i]);
+        }
         for (int share = next.share; share < next.share + batches; share++)
-            sum += tanhf(values[i] - (float)(i % SIM_WEIGHTS) -
+            sum += tanhf((least + most) / 2 - (float)i -
                          sinf((float)(next.step * SIM_MAX_WORKERS + share)));
-        values[i] = sum / (float)batches;
+        for (int server = 0; server < job->servers; server++)
+            rows[server][i] = sum / (float)batches;
     }
 }
 

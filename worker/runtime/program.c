@@ -48,7 +48,7 @@ static bool can_load(const compiler *c, vh_task *read)
     const vh_cell *cell = vh_task_cell(read, 0);
     bool is_near =
         cell == c->cell || (c->takes_neighbours && cell && cell->leader == c->cell->leader);
-    return is_near && vh_order_can_move(c->order, read, c->write);
+    return is_near && !c->write->behaviour->ids && vh_order_can_move(c->order, read, c->write);
 }
 
 /* Whether the task's value comes from a variable that the program can load, by steps that it has.
@@ -113,8 +113,20 @@ static bool has_one_array(const vh_task *task)
 {
     int arrays = 0;
     for (int i = 0; i < task->input_count; i++)
-        arrays += !task->inputs[i].task->is_scalar;
+        arrays += !task->inputs[i].task->is_scalar &&
+                  (i == 0 || !is_same(task->inputs[i], task->inputs[0]));
     return arrays == 1;
+}
+
+/* Sparse Adam adds c * g * g to rows. Sent as g, a synchronous round squares the mean gradient. */
+static bool squares_its_operand(const vh_program *program)
+{
+    for (const vh_instruction *step = program->steps; step < program->steps + program->length;
+         step++) {
+        if (step->opcode == VH_DO_SQUARE || (step->opcode == VH_DO_MULTIPLY && step->a == step->b))
+            return true;
+    }
+    return false;
 }
 
 static int compile(compiler *c, vh_link value, int depth)
@@ -153,7 +165,9 @@ static void install(const compiler *c)
         for (const vh_wait *wait = task->waits; wait; wait = wait->next)
             vh_task_wait(plan, write, wait->task, wait->kind);
     }
-    int scalars_at = c->variable_count + (c->operand.task != NULL);
+    int ids_at = c->variable_count + (c->operand.task != NULL);
+    vh_link ids = write->behaviour->ids ? write->inputs[write->behaviour->ids] : (vh_link){0};
+    int scalars_at = ids_at + (ids.task != NULL);
     write->input_count = scalars_at + c->scalar_count;
     write->inputs = vh_arena_alloc(plan->arena, write->input_count * sizeof *write->inputs);
     memcpy(write->inputs, c->variables, c->variable_count * sizeof(vh_link));
@@ -162,6 +176,11 @@ static void install(const compiler *c)
     if (c->operand.task) {
         behaviour.operand = c->variable_count;
         write->inputs[behaviour.operand] = c->operand;
+    }
+    if (ids.task) {
+        behaviour.ids = ids_at;
+        behaviour.broadcasts = true;
+        write->inputs[ids_at] = ids;
     }
     write->behaviour = vh_arena_copy(plan->arena, &behaviour, sizeof behaviour);
     write->program = vh_arena_copy(plan->arena, &c->program, sizeof c->program);
@@ -180,9 +199,12 @@ static bool try_program(vh_order *order, vh_task *write, bool takes_neighbours)
                   on_server,
                   .absorbed = absorbed};
     c.variables[c.variable_count++] = write->inputs[0];
-    if (!is_on_server(&c, write->inputs[1].task, 0))
+    vh_link value = write->inputs[write->behaviour->operand];
+    bool by_rows = write->behaviour->ids != 0;
+    if (!by_rows && !is_on_server(&c, value.task, 0))
         return false;
-    int result = compile(&c, write->inputs[1], 0);
+    int result = compile(&c, value, 0);
+    c.failed |= by_rows && !(c.is_float && c.operand.task && squares_its_operand(&c.program));
     vh_rule rule = write->behaviour->rule;
     if (rule != VH_ASSIGN) {
         int old = add_step(&c, (vh_link){0}, VH_DO_LOAD, 0, 0);
@@ -199,8 +221,9 @@ void vh_make_program(vh_order *order, vh_task *write)
 {
     const vh_behaviour *behaviour = write->behaviour;
     const vh_cell *cell = vh_task_cell(write, 0);
-    if (!cell || behaviour->ids || behaviour->rule > VH_SUBTRACT ||
-        write->inputs[1].dtype != cell->variable->dtype ||
+    if (!cell || behaviour->rule > VH_SUBTRACT ||
+        (behaviour->ids && behaviour->rule == VH_ASSIGN) ||
+        write->inputs[behaviour->operand].dtype != cell->variable->dtype ||
         !vh_dtype_is(cell->variable->dtype, VH_KINDS_REAL) ||
         !vh_shape_is_known(vh_cell_declared_shape(cell)))
         return;

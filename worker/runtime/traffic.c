@@ -77,7 +77,7 @@ static vh_instruction renumber(vh_instruction step, const int *cells, size_t fir
 /* Makes `first` go on to do `next`, if one request can say both. */
 static bool append_program(vh_unsent *first, const vh_unsent *next)
 {
-    if (first->rule != VH_PROGRAM ||
+    if (first->rule != VH_PROGRAM || first->ids || next->ids ||
         (first->operand && next->operand && first->operand != next->operand) ||
         first->cells[0]->variable->dtype != next->cells[0]->variable->dtype ||
         first->scalar_count + next->scalar_count > VH_MAX_SCALARS ||

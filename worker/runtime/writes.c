@@ -117,7 +117,7 @@ static vh_status take_operand(const vh_task *task, vh_unsent *update)
         VH_TRY(vh_shape_of_rows(vh_cell_shape(cell), ids, &wanted));
     /* A program's operand was an input of arithmetic, which broadcasts. Servers spread a number. */
     bool is_scalar = vh_rank(value) == 0, fits = vh_shape_equal(&wanted, vh_tensor_shape(value));
-    if (!fits && !task->program && !(write->broadcasts && is_scalar))
+    if (!fits && (ids || !task->program) && !(write->broadcasts && is_scalar))
         return refuse_shape(cell, &wanted, value);
     if (fits || (is_scalar && vh_tensor_dtype(value) != VH_STRING))
         update->operand = vh_tensor_ref(value);
