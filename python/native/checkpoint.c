@@ -192,10 +192,25 @@ VH_PY_FUNCTION(count_nonfinite)
     return Py_BuildValue("LL", (long long)nans, (long long)infinities);
 }
 
+VH_PY_FUNCTION(export_table)
+{
+    VH_PY_CALL;
+    vh_variable *table;
+    const char *path;
+    vh_meter meter;
+    uint64_t rows = 0;
+    if (!PyArg_ParseTuple(args, "O&O&O&", vh_py_to_variable, &table, vh_py_to_path, &path,
+                          vh_py_to_meter, &meter) ||
+        !VH_PY_RUN(vh_table_export(table, path, &meter, &rows)))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(rows);
+}
+
 int vh_py_add_checkpoints(PyObject *module)
 {
     static PyMethodDef functions[] = {VH_PY_ENTRY(save),
                                       VH_PY_ENTRY(restore),
+                                      VH_PY_ENTRY(export_table),
                                       VH_PY_ENTRY(newest_checkpoint),
                                       VH_PY_ENTRY(write_checkpoint),
                                       VH_PY_ENTRY(open_checkpoint),

@@ -13,7 +13,8 @@ import numpy as np
 
 from varhold import _store
 from varhold._arrays import Array, DType, Packed, pack, pack_ids, type_name, unpack
-from varhold._resource import Resource
+from varhold._resource import Path, Resource
+from varhold.checkpoint import Progress
 from varhold.errors import InvalidArgumentError
 from varhold.pending import Pending, start_read
 from varhold.variable import Read, Variable, write_flags
@@ -151,6 +152,10 @@ class Table(Variable):
         are not admitted yet, with their sights and ages.
         """
         return Scan(self, *_store.open_scan(self._handle, _choice("kind", kind, _SCANS)))
+
+    def export(self, path: Path, progress: Progress | None = None) -> int:
+        """Writes the tensors "ids" and "values" in any checkpoint format, and gives their rows."""
+        return _store.export_table(self._handle, path, progress)
 
     def __iter__(self) -> Iterator[Page]:
         return self.scan()

@@ -53,3 +53,15 @@ def test_inspect_lists_reads_counts_and_compares(tmp_path):
             "n": "1 elements differ, by up to 2",
             "w": f"only in {tmp_path / 'a'}",
         }
+
+
+def test_a_table_is_exported_as_it_is_or_as_it_was_published(client, tmp_path):
+    table = client.create_table("t", dim=2)
+    table[[-5]] = [[1, 2]]
+    client.publish("rows", [table])
+    table[[9]] = [[3, 4]]
+    assert table.export(tmp_path / "now.safetensors") == 2
+    with client.watch("rows") as version:
+        assert version["t"].export(tmp_path / "then.npz") == 1
+    with np.load(tmp_path / "then.npz") as then:
+        assert (then["ids"].tolist(), then["values"].tolist()) == ([-5], [[1, 2]])

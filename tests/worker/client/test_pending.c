@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "varhold/pending.h"
+#include "varhold/table.h"
 
 #define SERVERS FIXTURE_SERVERS
 #define STREAMED_LENGTH (7 << 20) /* Floats: more than a server sends without further requests. */
@@ -49,6 +50,33 @@ static void a_read_sees_earlier_writes_and_no_later_ones_through_crashes(void **
         crashes += sim_counts_of(sim)->crashes;
     }
     assert_true(crashes > 5);
+}
+
+static void gathers_of_a_table_keep_their_order_too(void **state)
+{
+    (void)state;
+    enum {
+        ROUNDS = 40
+    };
+    vh_table_settings zeros = vh_table_defaults();
+    zeros.scale = 0;
+    vh_variable_spec spec = {"t", VH_FLOAT32, *VH_SHAPE(0, 2), .table = &zeros};
+    g_autoptr(vh_tensor) ids = tensor_of(VH_INT64, VH_SHAPE(5), (int64_t[]){-7, 0, 1, 2, 99});
+    g_autoptr(vh_tensor) one = filled_with(1, VH_SCALAR);
+    for (uint32_t seed = 0; seed < seed_count(6); seed++) {
+        g_autoptr(vh_sim) sim = sim_new(1 + (int)seed % 3, seed);
+        g_autoptr(vh_variable) table = NULL;
+        assert_ok(vh_client_create(sim_connect(sim), &spec, NULL, 0, &table));
+        *sim_faults_of(sim) = (sim_faults){0.02, 0.01, 0.01, 0.005};
+        vh_pending *gathers[ROUNDS];
+        for (int i = 0; i < ROUNDS; i++) {
+            assert_ok(vh_client_start_read(table->client, &(vh_read){table, .ids = ids}, 1,
+                                           VH_PER_SERVER, &gathers[i]));
+            assert_ok(vh_variable_scatter(table, VH_ADD, ids, one, VH_NO_WAIT));
+        }
+        for (int i = 0; i < ROUNDS; i++)
+            assert_true(result_of(gathers[i]) == (float)i);
+    }
 }
 
 static void no_start_waits_for_a_server(void **state)
@@ -260,6 +288,7 @@ int main(int argc, char **argv)
     cluster_serve_if_asked(argc, argv);
     const struct CMUnitTest simulated[] = {
         cmocka_unit_test(a_read_sees_earlier_writes_and_no_later_ones_through_crashes),
+        cmocka_unit_test(gathers_of_a_table_keep_their_order_too),
         cmocka_unit_test(no_start_waits_for_a_server),
         cmocka_unit_test(many_counts_share_a_few_commits_and_each_gets_its_value),
         cmocka_unit_test(a_refusal_is_reported_once_by_the_handle_or_else_by_flush),
