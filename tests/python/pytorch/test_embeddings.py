@@ -7,6 +7,7 @@ import pytest
 import varhold
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # Idle threads spin, and take the cores from the servers.
 nn = torch.nn
 
 ROWS, DIM = 40, 5

@@ -7,6 +7,7 @@ import pytest
 import varhold
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # Idle threads spin, and take the cores from the servers.
 nn, optim, schedulers = torch.nn, torch.optim, torch.optim.lr_scheduler
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
