@@ -138,7 +138,7 @@ static vh_found_part *segment_owner(const vh_survey *survey, const vh_damage *da
     g_hash_table_iter_init(&parts, survey->parts);
     for (void *part; g_hash_table_iter_next(&parts, NULL, &part);) {
         key.fields[VH_SEGMENT_OWNER] = ((vh_found_part *)part)->record_number;
-        if (vh_damage_fits(damage, &key))
+        if (((vh_found_part *)part)->head->n_needs > 0 && vh_damage_fits(damage, &key))
             return part;
     }
     return g_hash_table_lookup(survey->parts, &damage->key->fields[VH_SEGMENT_OWNER]);

@@ -1,6 +1,7 @@
 /* Promise 7: whatever happens to a store's files, it gives the right values or says what it lost.
  */
 #include "tests/support/files.h"
+#include "tests/support/process.h"
 #include "tests/support/seeds.h"
 #include "tests/support/store.h"
 
@@ -368,6 +369,38 @@ static void the_rest_outlives_a_shard_that_another_clusters_has_replaced(void **
     assert_shard_is_lost("store/shard-1 is a shard of another cluster", "another cluster");
 }
 
+static void the_rest_outlives_a_shard_that_was_wiped_and_started_anew(void **state)
+{
+    (void)state;
+    remove_scratch(g_strdup("store/shard-1"));
+    vh_server *server;
+    vh_server_options options = {sizeof options, "inproc://wiped"};
+    assert_ok(vh_server_open("store/shard-1", &options, &server));
+    vh_server_free(server);
+    assert_shard_is_lost("store/shard-1 has an empty store", "wiped");
+}
+
+static void clients_that_have_seen_more_refuse_a_lone_shard_that_went_back(void **state)
+{
+    (void)state;
+    test_cluster *cluster = cluster_start_at(1, "lone", "127.0.0.1");
+    vh_client *writer = cluster_connect(cluster), *reader = cluster_connect(cluster);
+    g_autoptr(vh_variable) written = given_variable(writer, "w", 4, 1);
+    g_autoptr(vh_variable) read = found(reader, "w");
+    run_command("cp lone/data.mdb old.mdb");
+    assert_ok(add_to_all(written, 1, 0));
+    assert_true(value_of(read) == 1);
+
+    assert_int_equal(g_rename("old.mdb", "lone/data.mdb"), 0);
+    cluster_restart(cluster, 0);
+
+    assert_fails(vh_variable_read(read, &(vh_tensor *){NULL}), VH_CORRUPT, "rolled back");
+    assert_fails(add_to_all(written, 1, 0), VH_CORRUPT, "rolled back");
+    vh_client_free(writer);
+    vh_client_free(reader);
+    cluster_end(cluster);
+}
+
 static void shards_that_change_places_do_no_harm(void **state)
 {
     (void)state;
@@ -377,8 +410,9 @@ static void shards_that_change_places_do_no_harm(void **state)
     assert_int_equal(count_missing("store"), 0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    cluster_serve_if_asked(argc, argv);
 #define ON_THE_STORE(test) cmocka_unit_test_setup(test, mend_store)
     const struct CMUnitTest tests[] = {
         ON_THE_STORE(a_damaged_chunk_costs_one_variable_which_the_error_names),
@@ -388,6 +422,8 @@ int main(void)
         ON_THE_STORE(a_shard_put_back_to_an_older_copy_is_found_out_by_the_other),
         ON_THE_STORE(the_rest_outlives_an_emptied_shard),
         ON_THE_STORE(the_rest_outlives_a_shard_that_another_clusters_has_replaced),
+        ON_THE_STORE(the_rest_outlives_a_shard_that_was_wiped_and_started_anew),
+        ON_THE_STORE(clients_that_have_seen_more_refuse_a_lone_shard_that_went_back),
         ON_THE_STORE(shards_that_change_places_do_no_harm),
         ON_THE_STORE(no_corruption_gives_a_wrong_value_or_a_crash),
     };

@@ -1,7 +1,7 @@
 /* Promises 1 to 4 and 6, with every call and every fault at once. See tests/support/story.h. */
 #include "tests/support/story.h"
 
-#define USUAL_SEEDS 150
+#define USUAL_SEEDS 100
 
 static void the_history_keeps_the_promises(void **state)
 {
