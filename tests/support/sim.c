@@ -125,7 +125,7 @@ void sim_free(vh_sim *sim)
     g_free(sim);
 }
 
-and*sim_dice(vh_sim *sim)
+GRand *sim_dice(vh_sim *sim)
 {
     return sim->dice;
 }
