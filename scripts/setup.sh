@@ -47,9 +47,10 @@ configure_sanitized() {
 }
 
 # Runs Python on that build. The interpreter needs the sanitizer loaded first, and leaks by design.
+# $interpreter names another Python, and $preload one more library.
 sanitized_python() {
-    LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
-        PYTHONPATH=$PWD/$sanitized/python build/venv/bin/python "$@"
+    LD_PRELOAD="$(cc -print-file-name=libasan.so) ${preload-}" ASAN_OPTIONS=detect_leaks=0 \
+        PYTHONPATH=$PWD/$sanitized/python "${interpreter-build/venv/bin/python}" "$@"
 }
 
 fail() {
