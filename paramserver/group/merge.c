@@ -13,6 +13,7 @@ typedef struct change {
     GList place;
     size_t last_writer;
     struct change *next_alike;
+    struct change *latest; /* In the first of its kind: the one that was found last. */
 } change;
 
 typedef struct {
@@ -37,22 +38,27 @@ static gboolean are_alike(const void *a, const void *b)
 }
 
 /* A worker may lack changes that others have, as when it has no rows for a slice. */
+static change *add_change(merger *m, size_t writer, change *previous)
+{
+    change *added = vh_arena_alloc(m->arena, sizeof *added);
+    added->terms.items = vh_arena_alloc(m->arena, (m->writers - writer) * sizeof(vh_term));
+    added->place.data = added;
+    g_queue_insert_after_link(&m->order, previous ? &previous->place : NULL, &added->place);
+    return added;
+}
+
 static change *find_change(merger *m, vh_wire_op *op, size_t writer, change *previous)
 {
-    change *found = g_hash_table_lookup(m->firsts, op), *last = NULL;
-    for (; found && found->last_writer == writer; found = found->next_alike)
-        last = found;
-    if (found)
-        return found;
-    found = vh_arena_alloc(m->arena, sizeof *found);
-    found->terms.items = vh_arena_alloc(m->arena, (m->writers - writer) * sizeof(vh_term));
-    found->place.data = found;
-    g_queue_insert_after_link(&m->order, previous ? &previous->place : NULL, &found->place);
-    if (last)
-        last->next_alike = found;
-    else
-        g_hash_table_insert(m->firsts, op, found);
-    return found;
+    change *first = g_hash_table_lookup(m->firsts, op);
+    if (!first) {
+        first = add_change(m, writer, previous);
+        g_hash_table_insert(m->firsts, op, first);
+    }
+    if (!first->latest || first->latest->last_writer != writer)
+        return first->latest = first;
+    if (!first->latest->next_alike)
+        first->latest->next_alike = add_change(m, writer, previous);
+    return first->latest = first->latest->next_alike;
 }
 
 static vh_status take_operand(vh_job *job, const vh_txn *txn, vh_term *term)

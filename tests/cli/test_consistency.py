@@ -65,6 +65,14 @@ def test_kills_of_the_servers_and_a_stop_change_no_bit_of_a_synchronous_run(shel
     assert {k: v.tobytes() for k, v in shaken.items()} == {k: v.tobytes() for k, v in calm.items()}
 
 
+def test_a_synchronous_run_goes_on_from_its_checkpoint_with_the_same_bits(shell):
+    launch(shell, "first", train(8, "--sync", "--checkpoint", "run/m", "--checkpoint-steps", 5))
+    for path in (shell.folder / "run").glob("m-8*"):
+        path.unlink()
+    launch(shell, "second", train(8, "--sync", "--checkpoint", "run/m"))
+    assert shell.contents("--data", "second") == shell.contents("--data", "first")
+
+
 @pytest.mark.parametrize("mode", [[], ["--staleness", 2], ["--sync"], ["--quorum", 3]])
 def test_killing_a_worker_hangs_no_mode(shell, mode):
     cluster = ["--cluster", f"{shell.server('a').address},{shell.server('b').address}"]

@@ -51,11 +51,6 @@ static bool trained_each_batch_once(const sim_job *job)
     return job->fewest == 1 && job->most == 1;
 }
 
-static bool have_same_bits(const sim_job *a, const sim_job *b)
-{
-    return sim_job_servers_agree(a) && memcmp(a->weights, b->weights, sizeof a->weights[0]) == 0;
-}
-
 static void four_workers_follow_one_at_four_times_the_batch(void **state)
 {
     (void)state;
@@ -80,7 +75,7 @@ static void synchronous_bits_are_the_same_whatever_servers_and_network_do(void *
         job.consistency.wait = 30;
         *sim_faults_of(sim) = rough;
         sim_job_run(sim, &job, NULL);
-        assert_for(seed, have_same_bits(&job, &calm) && trained_each_batch_once(&job));
+        assert_for(seed, sim_jobs_agree(&job, &calm) && trained_each_batch_once(&job));
         crashes += sim_counts_of(sim)->crashes;
     }
     assert_true(crashes > 12);
@@ -102,7 +97,7 @@ static void a_server_that_is_away_for_long_makes_no_worker_count_as_missing(void
         g_autoptr(vh_sim) sim = sim_new(3, seed);
         sim_job job = four_workers(&synchronous);
         sim_job_run(sim, &job, &(sim_actor){take_a_server_away, &(int){(int)seed % 3}});
-        assert_for(seed, have_same_bits(&job, &calm) && last_end(&job) > 6 * WAIT);
+        assert_for(seed, sim_jobs_agree(&job, &calm) && last_end(&job) > 6 * WAIT);
     }
 }
 
@@ -303,7 +298,7 @@ static void stopping_everyone_and_resuming_gives_the_same_bits(void **state)
     sim_job_run(sim, &first, NULL);
     assert_int_equal(first.missing, 3 * 4 * (STEPS - 10));
     sim_job_run(sim, &rest, NULL);
-    assert_true(have_same_bits(&rest, &calm));
+    assert_true(sim_jobs_agree(&rest, &calm));
 }
 
 static void read_at_cuts(vh_sim *sim, void *job)

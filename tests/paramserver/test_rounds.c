@@ -210,6 +210,25 @@ static void pushes_to_a_table_are_one_step_of_its_optimizer(void **state)
     assert_int_equal(after.steps, 1);
 }
 
+static void changes_are_matched_by_their_order_among_those_alike(void **state)
+{
+    crowd *c = *state;
+    given(c, "v", FLOATS(0, 0));
+    vh_update updates[WORKERS][3];
+    turn turns[WORKERS];
+    sim_actor actors[WORKERS];
+    for (int rank = 0; rank < WORKERS; rank++) {
+        const vh_variable *v = seen_by(c, rank, "v");
+        updates[rank][0] = (vh_update){VH_ADD, {v}, FLOATS(rank, 1)};
+        updates[rank][1] = (vh_update){VH_MULTIPLY, {v}, FLOATS(10, 10)};
+        updates[rank][2] = (vh_update){VH_ADD, {v}, FLOATS(3, 6)};
+        turns[rank] = (turn){c->members[rank], updates[rank], rank == 0 ? 1 : 3};
+        actors[rank] = (sim_actor){take_turn, &turns[rank]};
+    }
+    sim_run(c->sim, actors, WORKERS);
+    assert_tensor_equal(stored(c, "v"), FLOATS(12, 14));
+}
+
 static void halves_are_summed_without_overflow(void **state)
 {
     crowd *c = *state;
@@ -320,6 +339,7 @@ int main(void)
         TEST(extremes_take_in_every_worker_and_the_last_rank_assigns_a_row),
         TEST(a_sparse_apply_sees_each_row_once),
         TEST(pushes_to_a_table_are_one_step_of_its_optimizer),
+        TEST(changes_are_matched_by_their_order_among_those_alike),
         TEST(halves_are_summed_without_overflow),
         TEST(operands_of_any_size_are_averaged),
         TEST(a_round_of_different_programs_is_refused_and_can_be_made_again),

@@ -183,11 +183,21 @@ bool sim_job_has_ended(const sim_job *job)
     return true;
 }
 
+static bool have_same_bits(const void *weights, const void *others)
+{
+    return memcmp(weights, others, SIM_WEIGHTS * sizeof(float)) == 0;
+}
+
 bool sim_job_servers_agree(const sim_job *job)
 {
     for (int server = 1; server < job->servers; server++) {
-        if (memcmp(job->weights[server], job->weights[0], sizeof job->weights[0]) != 0)
+        if (!have_same_bits(job->weights[server], job->weights[0]))
             return false;
     }
     return true;
+}
+
+bool sim_jobs_agree(const sim_job *job, const sim_job *other)
+{
+    return sim_job_servers_agree(job) && have_same_bits(job->weights[0], other->weights[0]);
 }

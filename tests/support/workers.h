@@ -54,3 +54,6 @@ void sim_job_run(vh_sim *sim, sim_job *job, const sim_actor *extra);
 
 bool sim_job_has_ended(const sim_job *job);
 bool sim_job_servers_agree(const sim_job *job);
+
+/** Whether every server of `job` has the bits of `other`'s first. */
+bool sim_jobs_agree(const sim_job *job, const sim_job *other);
