@@ -25,6 +25,7 @@ typedef enum cli_kind {
     CLI_COUNT,  /**< int64_t, from 1 up. */
     CLI_NUMBER, /**< uint64_t, from 0 up. */
     CLI_REAL,   /**< double, above 0. */
+    CLI_MEMORY, /**< size_t, from a size such as 3G. */
 } cli_kind;
 
 typedef struct cli_list {

@@ -7,6 +7,7 @@
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_server, vh_server_free)
 
 static const char *data, *address, *metrics;
+static size_t memory;
 
 static void stop_server(void *server)
 {
@@ -29,7 +30,7 @@ static vh_status serve(const cli_list *arguments)
     allow_many_clients();
     signal(SIGPIPE, SIG_IGN); /* Whoever reads the log may go away. */
     vh_server_options options = {sizeof options, .listen = address, .key_file = cli.key_file,
-                                 .metrics = metrics};
+                                 .metrics = metrics, .memory = memory};
     g_autoptr(vh_server) server = NULL;
     VH_TRY(vh_server_open(data, &options, &server));
     cli_on_signal(stop_server, server);
@@ -45,6 +46,8 @@ static const cli_option options[] = {
      "Where to listen; port 0 picks one (default: 127.0.0.1:7070)"},
     {"metrics", CLI_TEXT, &metrics, "[HOST:]PORT",
      "Serve /metrics, /healthz and /readyz over HTTP, with no key (default host: 127.0.0.1)"},
+    {"memory", CLI_MEMORY, &memory, "SIZE",
+     "The memory that it may take, such as 3G (default: 3/4 of its cgroup's or machine's)"},
     {0},
 };
 

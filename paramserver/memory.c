@@ -1,6 +1,7 @@
 #include "paramserver/memory.h"
 
 #include <glib.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,21 +45,41 @@ size_t vh_cgroup_memory(const char *root)
     return lowest;
 }
 
-size_t vh_default_memory(void)
+size_t vh_default_memory(size_t servers)
 {
     size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     size_t cgroup = vh_cgroup_memory("/");
-    return MAX(MIN(machine, cgroup) / 4 * 3, VH_LEAST_MEMORY);
+    return MAX(MIN(machine, cgroup) / 4 * 3 / MAX(servers, 1), VH_LEAST_MEMORY);
+}
+
+static vh_status check_enough(size_t memory)
+{
+    if (memory < VH_LEAST_MEMORY)
+        return vh_fail(VH_INVALID_ARGUMENT, "a server needs at least %zuM of memory, not %zu bytes",
+                       VH_LEAST_MEMORY >> 20, memory);
+    return VH_OK;
+}
+
+vh_status vh_memory_parse(const char *text, size_t *out)
+{
+    static const char units[] = "KMGT";
+    VH_REQUIRE(text && out);
+    g_autoptr(GRegex) form = g_regex_new("^\\s*(\\d+\\.?\\d*|\\.\\d+) *(?:([KMGT])i?)?B?\\s*$",
+                                         G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(form, text, 0, &match))
+        return vh_fail(VH_INVALID_ARGUMENT, "'%s' is no size of memory, such as 512M or 3G", text);
+    g_autofree char *number = g_match_info_fetch(match, 1), *unit = g_match_info_fetch(match, 2);
+    int power = unit && *unit ? (int)(strchr(units, g_ascii_toupper(*unit)) - units) + 1 : 0;
+    *out = (size_t)fmin(ldexp(g_ascii_strtod(number, NULL), 10 * power), 0x1p60);
+    return check_enough(*out);
 }
 
 vh_status vh_memory_for_engine(size_t memory, size_t *out)
 {
     if (memory == 0)
-        memory = vh_default_memory();
-    if (memory < VH_LEAST_MEMORY)
-        return vh_fail(VH_INVALID_ARGUMENT,
-                       "a server needs %zu MiB of memory, and %zu bytes are less",
-                       VH_LEAST_MEMORY >> 20, memory);
+        memory = vh_default_memory(1);
+    VH_TRY(check_enough(memory));
     *out = memory - MIN(memory / 2, MOST_KEPT_BACK);
     return VH_OK;
 }

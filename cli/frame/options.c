@@ -6,6 +6,7 @@
 
 #include "cli/frame/frame.h"
 #include "varhold/log.h"
+#include "varhold/server.h"
 
 #define MAX_OPTIONS 64
 #define FIRST_KEY 256 /* For options with no letter: above every character. */
@@ -132,6 +133,8 @@ static vh_status read_value(const cli_option *option, const char *text)
         return read_whole(option, text);
     case CLI_REAL:
         return read_real(option, text);
+    case CLI_MEMORY:
+        return vh_context(vh_memory_parse(text, option->target), "--%s", option->name);
     }
     return VH_OK;
 }

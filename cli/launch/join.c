@@ -49,7 +49,7 @@ static vh_status serve(int index, int count, const char *listen, meeting *m, boo
 
     crew c = {.servers = 1, .count = 1, .restarts = member_restarts};
     VH_TRY(crew_begin(&c));
-    c.members[0] = member_server(index, shard, listen);
+    c.members[0] = member_server(index, 1, shard, listen);
     vh_status status = keep_serving(&c, m, one_host);
     return crew_end(&c, status == VH_CANCELLED ? VH_OK : status);
 }

@@ -63,7 +63,7 @@ static vh_status start_servers(crew *c, char *const *shards)
 {
     for (size_t i = 0; i < c->servers; i++) {
         g_autofree char *address = address_of(i);
-        c->members[i] = member_server(i, shards[i], address);
+        c->members[i] = member_server(i, c->servers, shards[i], address);
     }
     return crew_start(c, 0, c->servers);
 }

@@ -4,13 +4,17 @@
 #include <string.h>
 
 #include "cli/frame/frame.h"
+#include "varhold/server.h"
 
 uint64_t member_restarts = 100;
 static cli_list server_options;
+static size_t server_memory;
 
 const cli_option member_options[] = {
     {"restarts", CLI_NUMBER, &member_restarts, "N",
      "Restarts of each killed process (default: 100)"},
+    {"memory", CLI_MEMORY, &server_memory, "SIZE",
+     "What each server may take, such as 3G (default: an equal part of 3/4 of the memory)"},
     {"ps-option", CLI_LIST, &server_options, "WORD",
      "Add this word to each server's `varhold ps`; may be repeated"},
     {0},
@@ -70,11 +74,13 @@ static char **worker_environment(const briefing *job, size_t rank)
     return environment;
 }
 
-child member_server(size_t index, const char *shard, const char *address)
+child member_server(size_t index, size_t servers_here, const char *shard, const char *address)
 {
     g_autofree char *program = own_program();
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    g_strv_builder_add_many(words, program, "ps", "--data", shard, NULL);
+    g_autofree char *memory =
+        g_strdup_printf("%zu", server_memory ? server_memory : vh_default_memory(servers_here));
+    g_strv_builder_add_many(words, program, "ps", "--data", shard, "--memory", memory, NULL);
     if (server_options.items)
         g_strv_builder_addv(words, server_options.items);
     return (child){

@@ -12,7 +12,7 @@ typedef struct briefing {
     uint64_t threads; /**< 0 for no advice. */
 } briefing;
 
-/** --restarts and --ps-option. */
+/** --restarts, --memory and --ps-option. */
 extern const cli_option member_options[];
 extern uint64_t member_restarts;
 
@@ -20,5 +20,5 @@ extern uint64_t member_restarts;
 VH_NODISCARD vh_status member_find_command(const cli_list *words, char ***out);
 
 /** These copy their arguments. A worker's `address` is NULL unless it is a `varhold worker`. */
-child member_server(size_t index, const char *shard, const char *address);
+child member_server(size_t index, size_t servers_here, const char *shard, const char *address);
 child member_worker(const briefing *job, size_t rank, const char *address);

@@ -37,6 +37,9 @@ typedef struct vh_client_options {
      * that have an optimizer, or two dimensions or more. See docs/bfloat16.md.
      */
     bool bfloat16;
+
+    /** For vh_client_open(): the bytes that each shard may take. See varhold/server.h. */
+    size_t memory;
 } vh_client_options;
 
 /** Flags for calls that take them. 0 is the safe default. */

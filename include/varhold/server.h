@@ -19,15 +19,17 @@ typedef struct vh_server_options {
      */
     const char *metrics;
 
-    /** The bytes that it may take, at least VH_LEAST_MEMORY. Default: vh_default_memory(). */
+    /** The bytes that it may take, at least VH_LEAST_MEMORY. Default: vh_default_memory(1). */
     size_t memory;
 } vh_server_options;
 
 #define VH_LEAST_MEMORY ((size_t)64 << 20)
 
-/** Three quarters of what this process may use: the limit of its cgroup, or the machine's memory.
- */
-VH_API size_t vh_default_memory(void);
+/** For each of that many servers: an equal part of 3/4 of the cgroup's or the machine's memory. */
+VH_API size_t vh_default_memory(size_t servers);
+
+/** Reads a size of memory, such as "3G", "1.5GiB" or "512M". Units are powers of 1,024. */
+VH_API VH_NODISCARD vh_status vh_memory_parse(const char *text, size_t *out);
 
 /**
  * Opens the shard in `dir`, creating it if the directory is missing or empty, checks all of it,

@@ -12,10 +12,10 @@
  *   - vh_client_update(), vh_variable_push() and vh_variable_scatter(), with ids and a rule up to
  *     VH_PUSH, and vh_variable_set_learning_rate().
  *
- * A gather counts as a sight of its ids, unless it is read-only or from a snapshot: it admits them,
- * and keeps them from expiring. It never waits for the disk. An id with no row reads as its first
- * value, or as zeros if `admit_after` is above 1. Such a table also drops pushes to ids that it has
- * not admitted; every other update makes the rows that it names.
+ * A gather counts as a sight of its ids, unless it or the key is read-only, or it is from a
+ * snapshot: it admits them, and keeps them from expiring. It never waits for the disk. An id with
+ * no row reads as its first value, or as zeros if `admit_after` is above 1. Such a table also drops
+ * pushes to ids that it has not admitted; every other update makes the rows that it names.
  */
 #pragma once
 

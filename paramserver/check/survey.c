@@ -79,7 +79,9 @@ bool vh_survey_may_lack(const vh_survey *survey, vh_table table)
 /* Which field of the table's keys is a part's record number; -1 if none is. */
 static int owner_field(vh_table table)
 {
-    return table == VH_TABLE_SEGMENT ? VH_SEGMENT_OWNER : table == VH_TABLE_PART ? 0 : -1;
+    if (table == VH_TABLE_SEGMENT)
+        return VH_SEGMENT_OWNER;
+    return table == VH_TABLE_PART || table == VH_TABLE_ROSTER ? 0 : -1;
 }
 
 bool vh_record_owner(const vh_record_key *key, uint64_t *out)
@@ -171,6 +173,18 @@ static vh_status take_damage(void *context, const vh_damage *damage)
     return VH_OK;
 }
 
+/* A table and its published versions are of one family, and may share any segment. */
+static bool may_lack_rows(const vh_key_range *gap, const vh_found_part *part)
+{
+    for (vh_table table = VH_TABLE_ROSTER; part->head->table && table <= VH_TABLE_ROW_PIECE;
+         table++) {
+        uint64_t owner = table == VH_TABLE_ROSTER ? part->record_number : part->head->table->family;
+        if (overlaps(gap, VH_RECORD_KEY(table, owner), VH_RECORD_KEY(table, owner + 1)))
+            return true;
+    }
+    return false;
+}
+
 static void mark_if_incomplete(void *record_number, void *value, void *context)
 {
     const vh_survey *survey = context;
@@ -180,7 +194,8 @@ static void mark_if_incomplete(void *record_number, void *value, void *context)
         const vh_key_range *gap = &g_array_index(survey->gaps, vh_key_range, i);
         if (vh_record_key_compare(&gap->first, &gap->end) != 0)
             part->damaged |= overlaps(gap, VH_RECORD_KEY(VH_TABLE_PART, number, VH_PART_HEAD),
-                                      VH_RECORD_KEY(VH_TABLE_PART, number + 1));
+                                      VH_RECORD_KEY(VH_TABLE_PART, number + 1)) ||
+                             may_lack_rows(gap, part);
     }
 }
 

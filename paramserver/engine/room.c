@@ -48,7 +48,10 @@ static double bytes_to_store(const vh_job *job)
     }
     for (size_t i = 0; i < request->n_changes; i++) {
         const vh_wire_op *op = request->changes[i];
-        if (op->kind == VH_WIRE_OP(UPDATE))
+        const vh_part *part = g_hash_table_lookup(job->engine->parts, &op->part);
+        if (part && part->table && op->kind != VH_WIRE_OP(REMOVE))
+            changed += (double)op->id_count * (double)vh_shard_table_row_cost(part->table);
+        else if (op->kind == VH_WIRE_OP(UPDATE))
             changed += (double)(1 + op->n_others) *
                        (op->by_rows ? (double)op->bytes : part_bytes(job->engine, op->part));
     }

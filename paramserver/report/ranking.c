@@ -11,7 +11,8 @@
 typedef struct {
     uint64_t bytes, reads, writes;
     double read_rate, write_rate;
-    bool listed;
+    uint64_t rows; /* Of a table, without its published versions. */
+    bool is_table, listed;
     char name[];
 } usage;
 
@@ -58,6 +59,12 @@ static void add_part(void *id, void *value, void *usages)
         return;
     usage *sum = usage_of(usages, part->name);
     sum->bytes += part->value->bytes;
+    if (part->table) {
+        size_t rows = part->table->sets[VH_ROWS]->count;
+        sum->is_table = true;
+        sum->rows += part->table->is_copy ? 0 : rows;
+        sum->bytes += rows * part->table->sets[VH_ROWS]->geometry.row_bytes;
+    }
     sum->reads = MAX(sum->reads, part->reads);
     sum->writes = MAX(sum->writes, part->value->version);
 }
@@ -121,6 +128,9 @@ static void list(const podium *p, json_t *variables)
                       (json_int_t)variable->bytes, "reads", (json_int_t)variable->reads, "writes",
                       (json_int_t)variable->writes, "read_rate", variable->read_rate, "write_rate",
                       variable->write_rate));
+        if (variable->is_table)
+            json_object_set_new(json_array_get(variables, json_array_size(variables) - 1), "rows",
+                                json_integer((json_int_t)variable->rows));
     }
 }
 

@@ -107,7 +107,13 @@ json_t *vh_report_new(vh_reporter *reporter)
     set_count(report, "starts", engine->root.epoch);
     set_count(report, "clients", g_hash_table_size(engine->peers));
     set_count(report, "memory_bytes", resident_bytes());
-    set_count(report, "variable_bytes", engine->part_bytes);
+    const vh_depot *depot = engine->depot;
+    set_count(report, "variable_bytes",
+              engine->part_bytes + depot->index_bytes + depot->open_bytes + depot->unstored_bytes +
+                  depot->cached_bytes);
+    set_count(report, "table_index_bytes", depot->index_bytes);
+    set_count(report, "table_cold_bytes", depot->cold_bytes);
+    set_count(report, "table_read_bytes", depot->read_bytes);
     set_count(report, "variable_limit_bytes", engine->config.memory_bytes);
     set_count(report, "unconfirmed_bytes",
               engine->tally.applied_bytes - engine->tally.stored_bytes);

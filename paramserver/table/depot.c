@@ -11,7 +11,7 @@
 
 /* The records of one segment, while loading. */
 typedef struct {
-    uint64_t number;
+    vh_record_key key;
     bool whole;
     GArray *pieces; /* Of piece. */
     vh_segment *segment;
@@ -21,6 +21,18 @@ typedef struct {
     uint64_t first;
     GBytes *bytes;
 } piece;
+
+static vh_record_key key_of(const vh_segment *segment)
+{
+    return VH_RECORD_KEY(VH_TABLE_ROWS, segment->geometry.family, segment->number);
+}
+
+/* What the keys of a segment's pieces start with. */
+static vh_record_key key_of_pieces(vh_record_key key)
+{
+    key.table = VH_TABLE_ROW_PIECE;
+    return key;
+}
 
 static void free_found(void *found)
 {
@@ -38,7 +50,7 @@ vh_depot *vh_depot_new(vh_disk disk, size_t budget, const size_t *variable_bytes
                         budget,
                         variable_bytes,
                         counter,
-                        .deleted = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+                        .deleted = g_array_new(FALSE, FALSE, sizeof(vh_record_key)),
                         .changed_sets = g_hash_table_new(NULL, NULL),
                         .untidy_sets = g_hash_table_new(NULL, NULL),
                         .found = vh_id_table_new(free_found)};
@@ -188,8 +200,9 @@ void vh_depot_release(vh_depot *depot, vh_segment *segment)
     if (--segment->owners > 0)
         return;
     take_out(depot, segment);
+    vh_record_key key = key_of(segment);
     if (segment->stored > 0)
-        g_array_append_val(depot->deleted, segment->number);
+        g_array_append_val(depot->deleted, key);
     segment_free(segment);
 }
 
@@ -237,12 +250,13 @@ static vh_status store(vh_depot *depot, vh_segment *segment, vh_commit *commit)
     bool full = segment->count == segment->geometry.capacity;
     vh_segment_seal(segment);
     if (full) {
-        vh_commit_put_bulk(commit, VH_RECORD_KEY(VH_TABLE_ROWS, segment->number),
+        vh_commit_put_bulk(commit, key_of(segment),
                            vh_span_share(&segment->memory, 0, segment->memory.size));
         if (segment->stored > 0)
-            vh_commit_delete(commit, VH_RECORD_KEY(VH_TABLE_ROW_PIECE, segment->number));
+            vh_commit_delete(commit, key_of_pieces(key_of(segment)));
     } else {
-        vh_record record = {VH_RECORD_KEY(VH_TABLE_ROW_PIECE, segment->number, segment->stored)};
+        vh_record record = {VH_RECORD_KEY(VH_TABLE_ROW_PIECE, segment->geometry.family,
+                                          segment->number, segment->stored)};
         VH_TRY(vh_segment_cut_piece(segment, &record.value));
         g_array_append_val(commit->records, record);
     }
@@ -252,16 +266,16 @@ static vh_status store(vh_depot *depot, vh_segment *segment, vh_commit *commit)
     return VH_OK;
 }
 
-static void delete_records(vh_commit *commit, uint64_t number)
+static void delete_records(vh_commit *commit, vh_record_key key)
 {
-    vh_commit_delete(commit, VH_RECORD_KEY(VH_TABLE_ROWS, number));
-    vh_commit_delete(commit, VH_RECORD_KEY(VH_TABLE_ROW_PIECE, number));
+    vh_commit_delete(commit, key);
+    vh_commit_delete(commit, key_of_pieces(key));
 }
 
 vh_status vh_depot_collect(vh_depot *depot, vh_commit *commit)
 {
     for (guint i = 0; i < depot->deleted->len; i++)
-        delete_records(commit, g_array_index(depot->deleted, uint64_t, i));
+        delete_records(commit, g_array_index(depot->deleted, vh_record_key, i));
     g_array_set_size(depot->deleted, 0);
     while (depot->changed.head)
         VH_TRY(store(depot, depot->changed.head->data, commit));
@@ -270,8 +284,8 @@ vh_status vh_depot_collect(vh_depot *depot, vh_commit *commit)
 
 static vh_status locate(const vh_depot *depot, const vh_segment *segment, uint64_t *address)
 {
-    return depot->disk.locate(depot->disk.context, &VH_RECORD_KEY(VH_TABLE_ROWS, segment->number),
-                              segment->geometry.bytes, address);
+    vh_record_key key = key_of(segment);
+    return depot->disk.locate(depot->disk.context, &key, segment->geometry.bytes, address);
 }
 
 void vh_depot_committed(vh_depot *depot)
@@ -288,16 +302,17 @@ void vh_depot_committed(vh_depot *depot)
 
 void vh_depot_load(vh_depot *depot, const vh_record_key *key, const char *data, size_t size)
 {
-    found_segment *found = g_hash_table_lookup(depot->found, &key->fields[0]);
+    found_segment *found = g_hash_table_lookup(depot->found, &key->fields[1]);
     if (!found) {
         found = g_new(found_segment, 1);
-        *found = (found_segment){key->fields[0], false, g_array_new(FALSE, FALSE, sizeof(piece))};
-        g_hash_table_insert(depot->found, &found->number, found);
+        *found = (found_segment){VH_RECORD_KEY(VH_TABLE_ROWS, key->fields[0], key->fields[1]),
+                                 false, g_array_new(FALSE, FALSE, sizeof(piece))};
+        g_hash_table_insert(depot->found, &found->key.fields[1], found);
     }
     if (key->table == VH_TABLE_ROWS)
         found->whole = true;
     else
-        g_array_append_vals(found->pieces, &(piece){key->fields[1], g_bytes_new(data, size)}, 1);
+        g_array_append_vals(found->pieces, &(piece){key->fields[2], g_bytes_new(data, size)}, 1);
 }
 
 /* If pieces are left, the commit that stored the whole segment never ended. */
@@ -339,9 +354,9 @@ static gboolean delete_unclaimed(void *number, void *value, void *commit)
     (void)number;
     const found_segment *found = value;
     if (!found->segment)
-        delete_records(commit, found->number);
+        delete_records(commit, found->key);
     else if (found->whole && found->pieces->len > 0)
-        vh_commit_delete(commit, VH_RECORD_KEY(VH_TABLE_ROWS, found->number));
+        vh_commit_delete(commit, found->key);
     return TRUE;
 }
 

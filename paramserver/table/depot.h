@@ -24,7 +24,7 @@ typedef struct vh_depot {
     uint64_t read_bytes;   /**< From the disk, since the start. */
 
     GQueue changed, writing, cached; /**< Of segments. */
-    GArray *deleted;                 /**< The numbers of stored segments that have gone. */
+    GArray *deleted;                 /**< The keys of stored segments that have gone. */
     size_t opened;                   /**< Segments begun since compaction last had its turn. */
     GHashTable *changed_sets, *untidy_sets;
     GHashTable *found; /**< While loading: what the disk has, by number. */

@@ -15,11 +15,6 @@ static size_t holding_bytes(const vh_row_set *set)
     return sizeof(vh_holding) + sizeof(vh_segment) + 6 * set->bit_words * sizeof(uint64_t);
 }
 
-size_t vh_row_set_index_bytes(const vh_row_set *set)
-{
-    return set->held * holding_bytes(set) + set->index.capacity * sizeof(vh_bucket);
-}
-
 vh_row_set *vh_row_set_new(vh_depot *depot, const vh_geometry *geometry)
 {
     vh_row_set *set = g_new(vh_row_set, 1);
@@ -185,7 +180,7 @@ static void index_list(vh_row_set *set, uint32_t number, char *list)
 
 static vh_status index_some(vh_row_set *set, uint32_t first, uint32_t end, char *space)
 {
-    vh_disk_read reads[LISTS_AT_ONCE];
+    vh_disk_read reads[LISTS_AT_ONCE] = {0};
     size_t count = 0, size = set->geometry.list_bytes;
     for (uint32_t i = first; i < end; i++) {
         const vh_segment *segment = set->holdings[i].segment;

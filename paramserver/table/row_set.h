@@ -52,9 +52,6 @@ void vh_row_set_free(vh_row_set *set);
 /** The rows as they are now, but for those unused for more than `lifetime` at the time `clock`. */
 vh_row_set *vh_row_set_copy(vh_row_set *set, uint32_t clock, int32_t lifetime);
 
-/** What it holds in memory besides segments. */
-size_t vh_row_set_index_bytes(const vh_row_set *set);
-
 /**
  * Builds the index from the segments' lists, unless there is one. Look-ups need it. If it is not
  * `is_new`, but was there before a restart, it may take the last of the budget.

@@ -16,10 +16,11 @@ static size_t round_up(size_t size, size_t unit)
     return (size + unit - 1) / unit * unit;
 }
 
-vh_geometry vh_geometry_for(size_t row_bytes, size_t element_size)
+vh_geometry vh_geometry_for(uint64_t family, size_t row_bytes, size_t element_size)
 {
     vh_geometry geometry = {
         row_bytes, round_up(row_bytes + sizeof(checksum), MAX(element_size, sizeof(checksum)))};
+    geometry.family = family;
     size_t room = VH_CHUNK_BYTES - sizeof(uint64_t) - CACHE_LINE;
     geometry.capacity = MAX(room / (geometry.stride + LISTED_BYTES), 1);
     geometry.list_bytes = round_up(sizeof(uint64_t) + geometry.capacity * LISTED_BYTES, CACHE_LINE);

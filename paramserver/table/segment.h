@@ -15,9 +15,10 @@ typedef struct vh_geometry {
     size_t row_bytes, stride; /**< Without and with the checksum. */
     size_t list_bytes, bytes;
     uint32_t capacity;
+    uint64_t family; /**< Their keys start with it, which tells whose they are. */
 } vh_geometry;
 
-vh_geometry vh_geometry_for(size_t row_bytes, size_t element_size);
+vh_geometry vh_geometry_for(uint64_t family, size_t row_bytes, size_t element_size);
 
 typedef struct vh_segment {
     vh_span memory;  /**< Empty while the segment is only on disk. */

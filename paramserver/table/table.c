@@ -47,9 +47,10 @@ vh_status vh_shard_table_new(vh_depot *depot, const vh_value *value,
     VH_TRY(lay_out(table));
     table->lifetime = table->is_copy ? INT32_MAX : vh_expiry_lifetime(&table->settings);
 
-    vh_geometry rows = vh_geometry_for(table->layout.offsets[table->layout.plane_count],
-                                       vh_dtype_size(value->dtype));
-    vh_geometry candidates = vh_geometry_for(sizeof(uint32_t), sizeof(uint32_t));
+    vh_geometry rows =
+        vh_geometry_for(record->family, table->layout.offsets[table->layout.plane_count],
+                        vh_dtype_size(value->dtype));
+    vh_geometry candidates = vh_geometry_for(record->family, sizeof(uint32_t), sizeof(uint32_t));
     table->sets[VH_ROWS] = vh_row_set_new(depot, &rows);
     table->sets[VH_CANDIDATES] = vh_row_set_new(depot, &candidates);
     *out = g_steal_pointer(&table);
@@ -95,15 +96,10 @@ void vh_shard_table_store_as(vh_shard_table *table, uint64_t record_number, bool
         vh_roster_start(table->sets[i], record_number, i, is_new);
 }
 
-vh_table_usage vh_shard_table_usage(const vh_shard_table *table)
+size_t vh_shard_table_row_cost(const vh_shard_table *table)
 {
-    vh_table_usage usage = {table->sets[VH_ROWS]->count, table->sets[VH_CANDIDATES]->count};
-    for (int i = 0; i < VH_SET_COUNT; i++) {
-        const vh_row_set *set = table->sets[i];
-        usage.index_bytes += vh_row_set_index_bytes(set);
-        usage.disk_bytes += set->held * set->geometry.bytes + set->roster.bytes;
-    }
-    return usage;
+    const vh_geometry *geometry = &table->sets[VH_ROWS]->geometry;
+    return geometry->bytes / geometry->capacity;
 }
 
 void vh_shard_table_start_row(const vh_shard_table *table, int64_t id, char *row)

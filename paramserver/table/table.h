@@ -60,11 +60,8 @@ vh_shard_table *vh_shard_table_pin(vh_shard_table *table, double now);
 /** From now on, commits store it under this number; with 0, no longer. */
 void vh_shard_table_store_as(vh_shard_table *table, uint64_t record_number, bool is_new);
 
-typedef struct vh_table_usage {
-    uint64_t rows, candidates; /**< Some may have expired lately. */
-    size_t index_bytes, disk_bytes;
-} vh_table_usage;
-vh_table_usage vh_shard_table_usage(const vh_shard_table *table);
+/** What a row takes of a segment. */
+size_t vh_shard_table_row_cost(const vh_shard_table *table);
 
 /** Writes the id's first value and fresh slots. */
 void vh_shard_table_start_row(const vh_shard_table *table, int64_t id, char *row);

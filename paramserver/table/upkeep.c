@@ -6,6 +6,8 @@
 /* A commit starts at this share of the backlog, so that the next can gather while it is stored. */
 #define COMMIT_BACKLOG 0.4
 
+#define SPARE_DISK_BYTES ((size_t)16 << 20)
+
 Vh__Stored__Table *vh_table_head(vh_arena *arena, const vh_shard_table *table)
 {
     if (!table)
@@ -13,6 +15,7 @@ Vh__Stored__Table *vh_table_head(vh_arena *arena, const vh_shard_table *table)
     Vh__Stored__Table *head = vh_proto_new(arena, &vh__stored__table__descriptor);
     head->settings = vh_table_settings_text(arena, &table->settings);
     head->optimizer = vh_optimizer_text(arena, &table->optimizer);
+    head->family = table->sets[VH_ROWS]->geometry.family;
     head->row_cap = table->row_cap;
     head->is_copy = table->is_copy;
     head->clock = table->clock;
@@ -79,11 +82,18 @@ vh_status vh_tables_collect(vh_engine *engine)
     return vh_rosters_collect(engine->depot, engine->next);
 }
 
+/* Compaction writes before it frees, and a commit that cannot fit takes others' writes back. */
+static bool has_disk_room(const vh_engine *engine)
+{
+    return !engine->config.room || engine->config.room(engine->config.context) >
+                                       2 * engine->depot->unstored_bytes + SPARE_DISK_BYTES;
+}
+
 bool vh_tables_need_tending(const vh_engine *engine)
 {
     /* The first commit deletes what a crash left, and must store nothing under the same keys. */
     return vh_compaction_is_due(engine->depot) && engine->tally.commits > 0 && !engine->trouble &&
-           !engine->stopping && !engine->fatal;
+           !engine->stopping && !engine->fatal && has_disk_room(engine);
 }
 
 void vh_tables_tend(vh_engine *engine)

@@ -1,6 +1,7 @@
 /* Clients, and what they do to the store as a whole: listing, snapshots, publishing. */
 #include "python/native/binding.h"
 
+#include "varhold/server.h"
 #include "varhold/snapshot.h"
 
 static vh_status close_client(void *client)
@@ -36,11 +37,12 @@ VH_PY_FUNCTION(connect)
 {
     VH_PY_CALL;
     vh_client_options options = {sizeof options, .interrupted = vh_py_interrupted};
-    const char *where;
+    const char *where, *memory;
     int embedded, bfloat16;
     vh_client *client = NULL;
-    if (!PyArg_ParseTuple(args, "pO&dO&p", &embedded, vh_py_to_path, &where, &options.timeout,
-                          vh_py_to_path, &options.key_file, &bfloat16))
+    if (!PyArg_ParseTuple(args, "pO&dO&pz", &embedded, vh_py_to_path, &where, &options.timeout,
+                          vh_py_to_path, &options.key_file, &bfloat16, &memory) ||
+        (memory && !VH_PY_RUN(vh_memory_parse(memory, &options.memory))))
         return NULL;
     options.bfloat16 = bfloat16;
     if (VH_PY_RUN((embedded ? vh_client_open : vh_client_connect)(where, &options, &client)))

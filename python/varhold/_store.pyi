@@ -60,7 +60,13 @@ def status(
 
 # client.c
 def connect(
-    embedded: bool, where: Path | None, timeout: float, key_file: Path | None, bfloat16: bool, /
+    embedded: bool,
+    where: Path | None,
+    timeout: float,
+    key_file: Path | None,
+    bfloat16: bool,
+    memory: str | None,
+    /,
 ) -> tuple[Handle, list[str]]: ...
 def flush(client: Handle, /) -> None: ...
 def set_timeout(client: Handle, seconds: float, /) -> None: ...

@@ -46,12 +46,19 @@ def connect(
     """
     if not (cluster is None or isinstance(cluster, (str, os.PathLike))):
         cluster = ",".join(cluster)
-    return Client(*_store.connect(False, cluster, _checked(timeout), key_file, bfloat16), timeout)
+    connected = _store.connect(False, cluster, _checked(timeout), key_file, bfloat16, None)
+    return Client(*connected, timeout)
 
 
-def open(directory: Path | None = None, *, timeout: float = 60) -> Client:
-    """Serves the store in `directory` inside this process. With None it is a temporary one."""
-    return Client(*_store.connect(True, directory, _checked(timeout), None, False), timeout)
+def open(
+    directory: Path | None = None, *, timeout: float = 60, memory: int | str | None = None
+) -> Client:
+    """Serves the store in `directory` inside this process. With None it is a temporary one.
+
+    `memory` is what each shard may take: bytes, or a size such as "3G".
+    """
+    size = None if memory is None else str(memory)
+    return Client(*_store.connect(True, directory, _checked(timeout), None, False, size), timeout)
 
 
 def _checked(timeout: float) -> float:

@@ -1,6 +1,7 @@
 /* A client with its own servers, on threads of this process. */
 #include <glib/gstdio.h>
 
+#include "common/options.h"
 #include "varhold/log.h"
 #include "varhold/server.h"
 #include "worker/client/link/state.h"
@@ -54,7 +55,7 @@ static void *serve(void *server)
     return NULL;
 }
 
-static vh_status start_store(embedded_store *store, const char *dir)
+static vh_status start_store(embedded_store *store, const char *dir, size_t memory)
 {
     g_autoptr(GError) error = NULL;
     if (!dir && !(dir = store->temporary = g_dir_make_tmp("varhold-XXXXXX", &error)))
@@ -66,7 +67,8 @@ static vh_status start_store(embedded_store *store, const char *dir)
     for (size_t i = 0; i < store->count; i++) {
         g_autofree char *unique = g_uuid_string_random();
         store->addresses[i] = g_strconcat("inproc://varhold-", unique, NULL);
-        vh_server_options options = {sizeof options, store->addresses[i]};
+        vh_server_options options = {sizeof options, store->addresses[i],
+                                     .memory = memory ? memory : vh_default_memory(store->count)};
         VH_TRY(vh_server_open(store->dirs[i], &options, &store->shards[i].server));
         store->shards[i].thread = g_thread_new("varhold-server", serve, store->shards[i].server);
     }
@@ -77,7 +79,9 @@ static vh_status connect_to_store(embedded_store *store, const char *dir,
                                   const vh_client_options *options, vh_client **out)
 {
     vh_network network;
-    VH_TRY(start_store(store, dir));
+    vh_client_options known;
+    VH_TRY(vh_options_read(options, &known, sizeof known));
+    VH_TRY(start_store(store, dir, known.memory));
     VH_TRY(vh_network_dial((const char *const *)store->addresses, NULL, NULL, &network));
     return vh_client_start(network, (const char *const *)store->dirs, options, out);
 }

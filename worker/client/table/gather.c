@@ -110,7 +110,7 @@ vh_status vh_gathers_add(vh_gathers **gathers, const vh_read *read, bool rounded
     if (read->value)
         g->value = vh_tensor_ref(read->value);
     *value = vh_tensor_ref(g->value);
-    g->sees = !read->read_only && !table->snapshot;
+    g->sees = !read->read_only && !table->snapshot && !table->client->read_only;
     g->pooled_by_servers = vh_route_bags_are_smaller(&g->route);
     g->rounded = rounded && !g->pooled_by_servers;
     return g->pooled_by_servers ? plan_sums(all, g) : plan_rows(all, g);

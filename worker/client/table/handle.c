@@ -68,6 +68,7 @@ void vh_table_describe_stage(vh_arena *arena, const vh_variable *table, int shar
     op->table = vh_proto_new(arena, &vh__stored__table__descriptor);
     op->table->settings = vh_table_settings_text(arena, table->table);
     op->table->optimizer = vh_optimizer_text(arena, &table->optimizer);
+    op->table->family = table->id;
     op->table->row_cap = cap / table->slice_count + (shard < cap % table->slice_count);
 }
 
