@@ -102,6 +102,25 @@ static void release_block(vh_buffer *buffer)
     }
 }
 
+/* Classes give way in turn, so that sizes no longer in use do not keep the pool. */
+static vh_buffer *pop_victim(void)
+{
+    return pop_idle(pool.next_victim++ % G_N_ELEMENTS(pool.idle));
+}
+
+void vh_buffers_give_back(size_t kept_bytes)
+{
+    lock_pool();
+    while (pool.bytes > kept_bytes) {
+        vh_buffer *buffer = pop_victim();
+        /* Else the kernel would in time fill the hole, to make a huge page again. */
+        if (buffer && buffer->block_size == SLAB_BLOCK)
+            madvise((char *)buffer - (uintptr_t)buffer % HUGE_PAGE, HUGE_PAGE, MADV_NOHUGEPAGE);
+        release_block(buffer);
+    }
+    unlock_pool();
+}
+
 static void keep_idle(vh_buffer *buffer)
 {
     size_t class = size_class(&buffer->block_size);
@@ -110,9 +129,8 @@ static void keep_idle(vh_buffer *buffer)
     buffer->next_idle = pool.idle[class];
     pool.idle[class] = buffer;
     pool.bytes += buffer->block_size;
-    /* Classes give way in turn, so that sizes no longer in use do not keep the pool. */
     while (pool.bytes > POOL_BYTES)
-        release_block(pop_idle(pool.next_victim++ % G_N_ELEMENTS(pool.idle)));
+        release_block(pop_victim());
     unlock_pool();
 }
 

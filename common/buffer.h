@@ -22,6 +22,9 @@ void *vh_buffer_data(const vh_buffer *buffer);
 /** Whether a caller with `counts` on it may write: there are no more, and the memory is ours. */
 bool vh_buffer_is_exclusive(const vh_buffer *buffer, size_t counts);
 
+/** Freed blocks are kept for reuse. When memory is tight, this lets go of all but that much. */
+void vh_buffers_give_back(size_t kept_bytes);
+
 /** Bytes inside a buffer, with a count on it. */
 typedef struct vh_span {
     vh_buffer *owner;

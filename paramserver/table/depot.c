@@ -9,6 +9,8 @@
 #define LEAST_BACKLOG (2 * VH_CHUNK_BYTES)
 #define MOST_BACKLOG ((size_t)512 << 20)
 
+#define SPARE_BLOCK_BYTES ((size_t)8 << 20)
+
 /* The records of one segment, while loading. */
 typedef struct {
     vh_record_key key;
@@ -157,6 +159,8 @@ void vh_depot_trim(vh_depot *depot, size_t bytes)
         take_out(depot, oldest);
         vh_span_clear(&oldest->memory);
         put_in(depot, oldest, NULL);
+        /* New segments reuse the blocks, but an index that grows needs the memory itself. */
+        vh_buffers_give_back(most_backlog(depot) / 4 + SPARE_BLOCK_BYTES);
     }
 }
 
