@@ -151,10 +151,26 @@ static bool is_entry(const vh_record_key *key)
     return key->table == VH_TABLE_ENTRY && key->length == 1;
 }
 
+/* A family is a random number, so a key that names one is believed. */
+static bool damage_family(const vh_survey *survey, const vh_record_key *key)
+{
+    bool found = false;
+    GHashTableIter parts;
+    g_hash_table_iter_init(&parts, survey->parts);
+    for (void *value; g_hash_table_iter_next(&parts, NULL, &value);) {
+        vh_found_part *part = value;
+        if (part->head->table && part->head->table->family == key->fields[0])
+            found = part->damaged = true;
+    }
+    return found;
+}
+
 /* One damaged record is lost on its own, if its key shows that it is not of the part before. */
 static bool confine(reading *r, const vh_damage *damage)
 {
     const vh_record_key *key = damage->key;
+    if (key->table == VH_TABLE_ROWS || key->table == VH_TABLE_ROW_PIECE)
+        return damage_family(r->survey, key);
     vh_found_part *owner = segment_owner(r->survey, damage);
     if (owner)
         owner->damaged = true;

@@ -104,7 +104,7 @@ static void first_values_have_their_distribution_and_depend_only_on_seed_and_id(
     assert_true(fabs(moment(normal, 3, 4, 0) - 3) < 0.08);
     assert_true(fabs(moment(normal, 3, 2, 1)) < 0.01 && fabs(moment(normal, 3, 2, 100)) < 0.01);
     /* Rows that are not made yet are not stored either, so these bits are part of the format. */
-    assert_int_equal(vh_crc32c(0, floats_of(normal), vh_tensor_bytes(normal)), 0);
+    assert_int_equal(vh_crc32c(0, floats_of(normal), vh_tensor_bytes(normal)), 0xfed2aea5);
 
     settings.seed++;
     g_autoptr(vh_tensor) reseeded = first_values(1, settings);
