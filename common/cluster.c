@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/formats/input.h"
 #include "common/transport/address.h"
 
 #define MAX_FILE_BYTES (4 << 20)
@@ -94,9 +95,11 @@ static vh_status read_file(const char *path, GPtrArray *servers, GPtrArray *work
         return vh_fail(VH_IO, "%s", g_strerror(error));
     if (size > MAX_FILE_BYTES)
         return vh_fail(VH_LIMIT, "it is larger than %d MiB", MAX_FILE_BYTES >> 20);
-    if (!g_utf8_validate_len(text, size, NULL))
+    g_auto(vh_span) decoded = {NULL, text, size};
+    VH_TRY(vh_input_decode_text(&decoded));
+    if (!g_utf8_validate_len(decoded.data, decoded.size, NULL))
         return vh_fail(VH_INVALID_ARGUMENT, "it is not UTF-8 text");
-    return read_json(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), servers, workers);
+    return read_json(decoded.data, servers, workers);
 }
 
 static bool is_json(const char *text)

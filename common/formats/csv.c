@@ -12,6 +12,7 @@ typedef struct table_reader {
     bool keeps_empty_rows;
     size_t rows_seen;
     int64_t rows;
+    int64_t last_line, spacing; /* Of the header and the rows of values so far. */
     vh_array_builder *builder;
     GString *number;
     bool has_comma, has_point;
@@ -71,12 +72,29 @@ static vh_status add_cell(table_reader *reader, vh_string cell)
     return vh_array_builder_add(reader->builder, reader->number->str, reader->number->len);
 }
 
+/* In one column, an empty row may be a missing value. Dropping it would shift those below. */
+static vh_status check_spacing(table_reader *reader, int64_t line)
+{
+    int64_t spacing = reader->last_line ? line - reader->last_line : 0;
+    bool is_even = !reader->spacing || spacing == reader->spacing;
+    reader->last_line = line;
+    reader->spacing = spacing;
+    if (is_even || reader->builder->dtype == VH_STRING)
+        return VH_OK;
+    return vh_fail(VH_INVALID_ARGUMENT, "an empty row above may stand for a missing value; "
+                                        "delete it, or write nan");
+}
+
 static vh_status take_row(void *context, const vh_csv_row *row)
 {
     table_reader *reader = context;
     const vh_csv_table *table = reader->table;
-    if (reader->rows_seen++ < table->skipped_rows || (!row->filled && !reader->keeps_empty_rows))
+    if (++reader->rows_seen == table->skipped_rows)
+        reader->last_line = row->line;
+    if (reader->rows_seen <= table->skipped_rows || (!row->filled && !reader->keeps_empty_rows))
         return VH_OK;
+    if (table->width == 1 && reader->take == add_cell)
+        VH_TRY(check_spacing(reader, row->line));
     if (row->count < table->width || row->filled > table->width)
         return vh_fail(VH_INVALID_ARGUMENT, "the row has %zu cells, and the first has %zu",
                        row->count, table->width);

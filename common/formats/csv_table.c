@@ -103,7 +103,14 @@ static bool is_header(const GArray *sample, size_t index, const vh_wish *wish)
     return has_numbers || wish->is_feed || (wish->dtype && row->words > 1);
 }
 
-/* Titles have one cell of text, above a header of several. Gives the first row that is none. */
+/* Whether the row before `index` is the header of a single column of numbers, going by its name. */
+static bool has_named_header(const GArray *sample, size_t index, const vh_wish *wish)
+{
+    const char *name = wish->part ? wish->part : wish->name;
+    return index > 0 && name && find_column(row_at(sample, index - 1)->cells, name, &(size_t){0});
+}
+
+/* Titles have one cell of text, above a header of several or the wanted one. Gives the next row. */
 static size_t skip_titles(const GArray *sample, const vh_wish *wish)
 {
     size_t first = 0;
@@ -114,7 +121,7 @@ static size_t skip_titles(const GArray *sample, const vh_wish *wish)
         if (row->words + row->numbers > 1)
             return row->words > row->numbers && is_header(sample, i, wish) ? i : first;
         if (row->numbers > 0 || row->cells->len > 1)
-            break;
+            return has_named_header(sample, i, wish) ? i - 1 : first;
     }
     return first;
 }

@@ -28,6 +28,12 @@ static void a_file_saved_on_windows_reads_like_a_clean_one(void **state)
                                     "\"worker\": {\"1\": \"d:4\", \"0\": \"c:3\"}}}\r\n",
                                     -1, NULL));
     assert_cluster(path, "a:1 b:2", "c:3 d:4");
+
+    gsize size;
+    g_autofree char *wide =
+        g_convert("{\"ps\": [\"a:1\"]}", -1, "UTF-16", "UTF-8", NULL, &size, NULL);
+    assert_true(g_file_set_contents(path, wide, (gssize)size, NULL));
+    assert_cluster(path, "a:1", "");
     remove_scratch(folder);
 }
 

@@ -125,6 +125,10 @@ static void csv_as_people_save_it_gives_the_same_values(void **state)
                         "1\0,\0"
                         "2\0");
     assert_loads("t.csv", 0, "int64", "[[1,2]]");
+    given_file("t.csv", "Report\r\n\r\nLabel\r\n1\r\n0\r\n\r\n");
+    assert_loads("t.csv:label", 0, "int64", "[1,0]");
+    given_file("t.csv", "label\r\r\n1\r\r\n0\r\r\n");
+    assert_loads("t.csv", 0, "int64", "[1,0]");
     given_file("t.csv", "Name,X,y,z\nann,1,2,3\n\"b,\"\"ob\",4,5,6\n");
     assert_loads("t.csv:name", 0, "string", "[\"ann\",\"b,\\\"ob\"]");
     assert_loads("t.csv:z,x..y", VH_UINT8, "uint8", "[[3,1,2],[6,4,5]]");
@@ -143,6 +147,10 @@ static void csv_that_could_be_misread_names_the_cause(void **state)
         {"a,b\n", "no rows"},
         {"1;2.000\n", "decimal or a thousands"},
         {"1,(3)\n", "'(3)' is not"},
+        {"label\n\n0\n7\n", "line 4: an empty row above"},
+        {"1\n2\n\"\"\n4\n", "line 4: an empty row above"},
+        {"a,b\n1,2\n\"1,500.75\",3\n", "line 3: column 1: '1,500.75' is not"},
+        {"a,b\n1,2\n#DIV/0!,3\n", "line 3: column 1: '#DIV/0!' is not"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         given_bytes("t.csv", cases[i][0], strlen(cases[i][0]));
