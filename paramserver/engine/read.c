@@ -48,7 +48,7 @@ void vh_peer_visit_pins(const vh_peer *peer, vh_pin_visitor *visit, void *contex
     for (void *snapshot; g_hash_table_iter_next(&snapshots, NULL, &snapshot);) {
         g_hash_table_iter_init(&pins, snapshot);
         for (void *pinned; g_hash_table_iter_next(&pins, NULL, &pinned);)
-            visit(context, ((pin *)pinned)->id, ((pin *)pinned)->value);
+            visit(context, ((pin *)pinned)->id, ((pin *)pinned)->value, ((pin *)pinned)->table);
     }
 }
 

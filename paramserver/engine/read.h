@@ -22,5 +22,6 @@ VH_NODISCARD vh_status vh_job_take_ids(vh_job *job, const vh_wire_op *op, const 
 vh_status vh_handle_read(vh_job *job);
 vh_status vh_handle_watch(vh_job *job);
 
-typedef void vh_pin_visitor(void *context, uint64_t part_id, const vh_value *value);
+typedef void vh_pin_visitor(void *context, uint64_t part_id, const vh_value *value,
+                            const vh_shard_table *table);
 void vh_peer_visit_pins(const vh_peer *peer, vh_pin_visitor *visit, void *context);

@@ -5,6 +5,7 @@
 #include "paramserver/engine/job.h"
 #include "paramserver/engine/read.h"
 #include "paramserver/engine/txn.h"
+#include "paramserver/table/table.h"
 
 /* For each connection. */
 #define MAX_WAITING_JOBS 4096
@@ -101,15 +102,34 @@ typedef struct {
     size_t all, own;
 } old_values;
 
-static void count_if_old(void *context, uint64_t part_id, const vh_value *value)
+static size_t table_bytes(const vh_shard_table *table)
+{
+    vh_table_usage usage = table ? vh_shard_table_usage(table) : (vh_table_usage){0};
+    return usage.index_bytes + usage.disk_bytes;
+}
+
+static size_t live_bytes(const vh_engine *engine)
+{
+    size_t bytes = engine->part_bytes;
+    GHashTableIter parts;
+    g_hash_table_iter_init(&parts, engine->parts);
+    for (void *part; g_hash_table_iter_next(&parts, NULL, &part);)
+        bytes += table_bytes(((vh_part *)part)->table);
+    return bytes;
+}
+
+/* A pinned table is a copy, unless it is a published one. */
+static void count_if_old(void *context, uint64_t part_id, const vh_value *value,
+                         const vh_shard_table *table)
 {
     old_values *old = context;
     const vh_part *live = g_hash_table_lookup(old->engine->parts, &part_id);
-    if (live && live->value == value)
+    if (live && live->value == value && live->table == table)
         return;
-    old->own += value->bytes;
-    if (g_hash_table_add(old->seen, (void *)value))
-        old->all += value->bytes;
+    size_t bytes = value->bytes + table_bytes(table);
+    old->own += bytes;
+    if (g_hash_table_add(old->seen, table ? (void *)table : (void *)value))
+        old->all += bytes;
 }
 
 /* The reader that keeps the most old values, if all together keep too many. */
@@ -127,7 +147,9 @@ static vh_peer *find_hoarder(const vh_engine *engine)
         hoarder = old.own > most ? peer : hoarder;
         most = MAX(most, old.own);
     }
-    return old.all > OLD_VALUES_FLOOR + OLD_VALUES_FACTOR * engine->part_bytes ? hoarder : NULL;
+    if (old.all <= OLD_VALUES_FLOOR)
+        return NULL;
+    return old.all - OLD_VALUES_FLOOR > OLD_VALUES_FACTOR * live_bytes(engine) ? hoarder : NULL;
 }
 
 static vh_status make_room_to_pin(vh_job *job)

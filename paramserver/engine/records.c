@@ -101,10 +101,18 @@ vh_status vh_records_collect(vh_engine *engine)
     return VH_OK;
 }
 
+/* For a record that has the right checksum, but that no server would have written. */
+static vh_status makes_no_sense(void)
+{
+    return vh_fail(VH_CORRUPT, "the data file is damaged: a record makes no sense");
+}
+
 static vh_status load_root(vh_engine *engine, const vh_record_key *key, const void *message)
 {
-    (void)key;
     const Vh__Stored__Root *root = message;
+    if (key->length > 0 || root->n_members > VH_MAX_SHARDS || root->serial > INT64_MAX ||
+        (root->n_witnessed > 0 && root->n_witnessed != root->n_members))
+        return makes_no_sense();
     engine->root = *root;
     engine->root.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&vh__stored__root__descriptor);
     engine->root.members = g_memdup2(root->members, root->n_members * sizeof *root->members);
@@ -128,8 +136,10 @@ static vh_status load_lease(vh_engine *engine, const vh_record_key *key, const v
 
 static vh_status load_txn(vh_engine *engine, const vh_record_key *key, const void *message)
 {
-    (void)key;
-    vh_txn_new(engine, message);
+    const Vh__Stored__Transaction *record = message;
+    if (key->length != 2 || key->fields[0] != record->lease || key->fields[1] != record->serial)
+        return makes_no_sense();
+    vh_txn_new(engine, record);
     return VH_OK;
 }
 
@@ -140,8 +150,13 @@ static vh_status load_part(vh_engine *engine, const vh_record_key *key, const vo
     if (head->staged_in &&
         !(txn = vh_txn_find(engine, head->staged_in->lease, head->staged_in->serial)))
         return vh_fail(VH_CORRUPT, "the data file is damaged: a transaction's record is missing");
+    if (key->length != 2 || key->fields[1] != VH_PART_HEAD ||
+        g_hash_table_contains(txn ? txn->staged : engine->parts, &head->id))
+        return makes_no_sense();
+    /* Zeros take no memory, so a part may be larger than that. Its list of chunks must fit. */
+    size_t most = MIN(engine->config.memory_bytes, SIZE_MAX / 1024) * 1024;
     g_autoptr(vh_value) value = NULL;
-    VH_TRY(vh_value_new(head->dtype, head->n_dims, head->dims, SIZE_MAX, &value));
+    VH_TRY(vh_value_new(head->dtype, head->n_dims, head->dims, most, &value));
     value->version = head->version;
     value->steps = head->steps;
     if (*head->optimizer)
@@ -158,6 +173,8 @@ static vh_status load_part(vh_engine *engine, const vh_record_key *key, const vo
 static vh_status load_entry(vh_engine *engine, const vh_record_key *key, const void *message)
 {
     const vh_wire_entry *record = message;
+    if (vh_entry_find(engine, record->name))
+        return makes_no_sense();
     vh_wire_entry *entry = &vh_entry_new(engine, record->name, key->fields[0])->fields;
     entry->tag = record->tag;
     entry->step = record->step;

@@ -1,5 +1,5 @@
 /* Requests into an engine, and stored records into one that is starting. */
-#include "paramserver/engine/state.h"
+#include "paramserver/engine/reader.h"
 #include "tests/fuzz/scenarios.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/sim_disk.h"
@@ -16,6 +16,13 @@ typedef struct {
     bool disk_stalls, disk_fails;
     vh_status refusal;
 } shard;
+
+/* The last has the read-only key. */
+static uint64_t peer_numbered(unsigned number)
+{
+    uint64_t id = 1 + number % PEERS;
+    return id == PEERS ? id | VH_READ_ONLY_PEER : id;
+}
 
 static void take_reply(void *context, uint64_t peer, const vh_message *message)
 {
@@ -90,7 +97,7 @@ static void deliver_in_sequence(shard *s, uint64_t id, vh_request *request, vh_m
         vh_request open = VH__WIRE__REQUEST__INIT;
         open.kind = VH_REQUEST(OPEN);
         open.id = 1;
-        open.lease = id;
+        open.lease = 2 * id + 1;
         open.protocol = VH_PROTOCOL;
         deliver_in_sequence(s, id, &open, &(vh_message){0});
     }
@@ -108,7 +115,7 @@ static void take_request(shard *s, const piece *header, vh_message *message)
 {
     g_autoptr(vh_arena) arena = vh_arena_new();
     vh_request *request;
-    uint64_t peer = 1 + header->number % PEERS;
+    uint64_t peer = peer_numbered(header->number);
     if (header->number < AS_IT_IS && vh_proto_parse(arena, &vh__wire__request__descriptor,
                                                     header->data, header->size, &request) == VH_OK)
         deliver_in_sequence(s, peer, request, message);
@@ -125,7 +132,7 @@ static void take_choice(shard *s, unsigned number)
         s->now += waits[which];
         break;
     case 1:
-        vh_engine_disconnected(s->engine, 1 + which, s->now);
+        vh_engine_disconnected(s->engine, peer_numbered(which), s->now);
         break;
     case 2:
         s->disk_stalls = !s->disk_stalls;
@@ -182,7 +189,7 @@ static void read_part(shard *s, uint64_t id)
     request.kind = VH_REQUEST(READ);
     request.n_ops = 1;
     request.ops = (vh_wire_op *[]){&read};
-    deliver_in_sequence(s, PEERS, &request, &(vh_message){0});
+    deliver_in_sequence(s, peer_numbered(PEERS - 1), &request, &(vh_message){0});
 }
 
 /* Keys and values, as if their checksums were right. Then a choice, and requests. */

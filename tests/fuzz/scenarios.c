@@ -1,9 +1,10 @@
 #include "tests/fuzz/scenarios.h"
 
 #include "tests/support/store.h"
+#include "varhold/round.h"
 #include "varhold/server.h"
 #include "varhold/snapshot.h"
-#include "varhold/transaction.h"
+#include "varhold/table.h"
 
 #define ROWS VH_SHAPE(4, 2)
 
@@ -105,8 +106,129 @@ static vh_status publish_and_watch(vh_client *client)
     return read_and_free(snapshot);
 }
 
+/* Rows of a variable this large are stored as patches, and with slots as the updates themselves. */
+static vh_status change_few_rows(vh_client *client)
+{
+    vh_optimizer adam = vh_optimizer_defaults(VH_ADAM);
+    vh_variable_spec spec = {"w", VH_FLOAT32, *VH_SHAPE(512, 16), .optimizer = &adam};
+    g_autoptr(vh_variable) w = NULL;
+    g_autoptr(vh_tensor) ids = tensor_of(VH_INT64, VH_SHAPE(4), (int64_t[]){300, 0, 7, 511});
+    g_autoptr(vh_tensor) rows = filled_with(2, VH_SHAPE(4, 16));
+    VH_TRY(vh_client_create(client, &spec, NULL, 0, &w));
+    VH_TRY(vh_variable_push(w, ids, rows, 0));
+    VH_TRY(vh_variable_scatter(w, VH_ADD, ids, rows, 0));
+    return vh_variable_push(w, ids, rows, 0);
+}
+
+static vh_status create_table(vh_client *client, int64_t admit_after, vh_variable **out)
+{
+    vh_optimizer adagrad = vh_optimizer_defaults(VH_ADAGRAD);
+    vh_table_settings settings = vh_table_defaults();
+    settings.admit_after = admit_after;
+    settings.expire_after_steps = admit_after > 1 ? 2 : 0;
+    vh_variable_spec spec = {"t", VH_FLOAT32, *VH_SHAPE(0, 2), .optimizer = &adagrad,
+                             .table = &settings};
+    return vh_client_create(client, &spec, NULL, 0, out);
+}
+
+static vh_tensor *table_ids(void)
+{
+    return tensor_of(VH_INT64, VH_SHAPE(4), (int64_t[]){-5, 1 << 30, -5, 6});
+}
+
+static vh_status use_bags(vh_client *client)
+{
+    g_autoptr(vh_variable) table = NULL;
+    g_autoptr(vh_tensor) ids = table_ids(), rows = filled_with(2, ROWS);
+    g_autoptr(vh_tensor) weights = filled_with(3, VH_SHAPE(4));
+    g_autoptr(vh_tensor) offsets = tensor_of(VH_INT64, VH_SHAPE(4), (int64_t[]){0, 0, 1, 3});
+    vh_bags bags = {offsets, weights};
+    VH_TRY(create_table(client, 2, &table));
+    vh_read read = {table, .ids = ids, .bags = &bags};
+    VH_TRY(vh_client_read(client, &read, 1, 0));
+    vh_tensor_free(read.value);
+    VH_TRY(vh_client_update(client, &(vh_update){VH_PUSH, {table}, rows, ids, .bags = &bags}, 1,
+                            NULL, 0));
+    VH_TRY(vh_variable_push(table, ids, rows, 0));
+    VH_TRY(vh_table_remove(table, ids, 0));
+    return vh_table_count(table, &(vh_table_size){0});
+}
+
+static vh_status copy_pages(vh_table_scan *scan, vh_transaction *into, const vh_variable *table)
+{
+    vh_variable_spec spec = {"copy", VH_FLOAT32, *VH_SHAPE(0, 2),
+                             .table = vh_variable_table(table)};
+    g_autoptr(vh_variable) copy = NULL;
+    VH_TRY(vh_transaction_create(into, &spec, NULL, &copy));
+    for (vh_table_page page;;) {
+        VH_TRY(vh_table_scan_next(scan, &page));
+        if (!page.ids)
+            return vh_transaction_commit(into, 0);
+        vh_status status = vh_transaction_write_page(into, copy, &page);
+        vh_table_page_clear(&page);
+        VH_TRY(status);
+    }
+}
+
+static vh_status copy_a_table(vh_client *client)
+{
+    g_autoptr(vh_variable) table = NULL;
+    g_autoptr(vh_tensor) ids = table_ids(), rows = filled_with(2, ROWS), gathered = NULL;
+    VH_TRY(create_table(client, 1, &table));
+    VH_TRY(vh_variable_push(table, ids, rows, 0));
+    VH_TRY(vh_client_publish(client, "topic", (const vh_variable *[]){table}, 1, NULL));
+    VH_TRY(vh_variable_gather(table, ids, &gathered));
+    vh_table_scan *scan;
+    vh_transaction *transaction;
+    VH_TRY(vh_table_scan_open(table, VH_SCAN_VALUES, &scan));
+    vh_status status = vh_transaction_begin(client, 0, &transaction);
+    if (status == VH_OK)
+        status = copy_pages(scan, transaction, table);
+    vh_transaction_free(transaction);
+    vh_table_scan_free(scan);
+    return status;
+}
+
+static vh_status take_steps(vh_member *member, const vh_variable *w)
+{
+    g_autoptr(vh_tensor) ids = tensor_of(VH_INT64, VH_SHAPE(4), (int64_t[]){3, 0, 3, 1});
+    g_autoptr(vh_tensor) rows = filled_with(2, ROWS);
+    for (int step = 0; step < 2; step++) {
+        VH_TRY(vh_member_next(member, 0, &(vh_assignment){0}));
+        VH_TRY(vh_member_update(member, &(vh_update){VH_PUSH, {w}, rows, step ? ids : NULL}, 1, 0));
+    }
+    return VH_OK;
+}
+
+static vh_status train_as(vh_client *client, vh_consistency consistency)
+{
+    vh_optimizer sgd = vh_optimizer_defaults(VH_SGD);
+    g_autoptr(vh_variable) w = NULL;
+    VH_TRY(create(client, (vh_variable_spec){"w", .layout = {2}, .optimizer = &sgd}, &w));
+    vh_member *member;
+    vh_member_options options = {sizeof options, "job", 0, 1, consistency, .steps = 2};
+    VH_TRY(vh_member_join(client, &options, &member));
+    vh_status status = take_steps(member, w);
+    if (status == VH_OK)
+        return vh_member_leave(member, NULL);
+    vh_member_free(member);
+    return status;
+}
+
+static vh_status train_in_rounds(vh_client *client)
+{
+    return train_as(client, (vh_consistency){VH_SYNCHRONOUS});
+}
+
+static vh_status train_within_a_bound(vh_client *client)
+{
+    return train_as(client, (vh_consistency){VH_BOUNDED, .staleness = 1});
+}
+
+/* The inputs in tests/fuzz/found pick these by number, so add to the end. */
 static vh_status (*const scenarios[])(vh_client *) = {
-    update_rows, train_a_step, replace_values, count_and_keep_strings, publish_and_watch,
+    update_rows,     train_a_step, replace_values, count_and_keep_strings, publish_and_watch,
+    change_few_rows, use_bags,     copy_a_table,   train_in_rounds,        train_within_a_bound,
 };
 
 size_t scenario_count(void)
