@@ -104,8 +104,7 @@ typedef struct {
 
 static size_t table_bytes(const vh_shard_table *table)
 {
-    vh_table_usage usage = table ? vh_shard_table_usage(table) : (vh_table_usage){0};
-    return usage.index_bytes + usage.disk_bytes;
+    return table ? table->sets[VH_ROWS]->count * vh_shard_table_row_cost(table) : 0;
 }
 
 static size_t live_bytes(const vh_engine *engine)
