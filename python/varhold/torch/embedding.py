@@ -23,6 +23,7 @@ Batch = TypeVar("Batch")
 
 MAX_PREFETCHED = 64  # For each module. Past it the oldest is dropped, and gathered when needed.
 _PAGE_BYTES = 16 << 20
+_EXPIRY = ("expire_after_steps", "expire_after_seconds", "max_rows")
 
 
 class _Gather(torch.autograd.Function):  # type: ignore[misc]
@@ -31,7 +32,7 @@ class _Gather(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, _: torch.Tensor, module: TableModule, request: Request) -> torch.Tensor:
         ctx.source = module, request
-        return module._fetch(request, read_only=not module.training)
+        return module._fetch(request, read_only=not (module.training and module._counts_sights))
 
     @staticmethod
     def backward(ctx: Any, grad: torch.Tensor) -> tuple[None, None, None]:
@@ -71,7 +72,7 @@ class TableModule(torch.nn.Module):  # type: ignore[misc]
         self.table: Table | None = None
         self._settings = settings
         self._first_rows: torch.Tensor | None = None
-        self._learns = False
+        self._learns = self._counts_sights = False
         self._graded: list[Request] = []  # Those whose gradients `weight.grad` holds.
         self._ahead: collections.deque[Lookup] = collections.deque(maxlen=MAX_PREFETCHED)
 
@@ -113,6 +114,9 @@ class TableModule(torch.nn.Module):  # type: ignore[misc]
     def _use(self, table: Table, learns: bool) -> None:
         self.table = table
         self._learns = learns
+        # A sight costs a write. Where nothing depends on it, the push may as well make the row.
+        settings = table.settings
+        self._counts_sights = settings["admit_after"] > 1 or any(map(settings.get, _EXPIRY))
         self._ahead.clear()
 
     def _pages_of(self, rows: torch.Tensor) -> Iterator[tuple[Array, Array]]:
@@ -164,7 +168,7 @@ class TableModule(torch.nn.Module):  # type: ignore[misc]
 
     def _prefetch(self, request: Request, early: bool) -> None:
         will_step = self.training and self._trains()
-        lookup = self._new_lookup(request, read_only=not will_step)
+        lookup = self._new_lookup(request, read_only=not (will_step and self._counts_sights))
         # Rows that a step is about to change are of no use after it, unless that was asked for.
         lookup.outlives_step = will_step or not (self._learns and self.weight.requires_grad)
         if early or not will_step:
@@ -174,31 +178,35 @@ class TableModule(torch.nn.Module):  # type: ignore[misc]
     # Backward, and the step.
 
     def _accumulate(self, request: Request, grad: torch.Tensor) -> None:
-        weight = self.weight
+        weight, graded = self.weight, self._graded
         # A copy, since autograd may hand the same memory to others, and clipping works in place.
         rows = grad.detach().clone(memory_format=torch.contiguous_format)
-        rows = rows.view(-1, self.embedding_dim)
-        if weight.grad is None or not self._graded:
-            weight.grad = torch.empty_like(weight)
-            self._graded = []
+        if rows.ndim != 2:
+            rows = rows.view(-1, self.embedding_dim)
+        held = weight.grad
+        if held is None or not graded:
+            held = weight.grad = torch.empty_like(weight)
+            graded.clear()
         else:
-            rows = torch.cat([weight.grad, rows])
-        weight.grad.data = rows  # Assigning `grad` itself would demand the shape of `weight`.
-        self._graded.append(request)
+            rows = torch.cat([held, rows])
+        held.data = rows  # Assigning `grad` itself would demand the shape of `weight`.
+        graded.append(request)
 
     def _take_update(self, scalars: list[float]) -> _store.Update | None:
         """The push for the backward passes since the last step, if any reached this module."""
-        grad, graded = self.weight.grad, self._graded
-        self.weight.grad, self._graded = None, []
+        weight, graded = self.weight, self._graded.copy()
+        grad, weight.grad = weight.grad, None
+        self._graded.clear()
         if grad is None or not graded or self.table is None:
             return None
         return _store.PUSH, self.table._handle, _tensors.pack(grad), *_lookup.join(graded), scalars
 
     def _advance(self) -> list[Lookup]:
         """Drops what was prefetched for the step that ends, and gives what is still to be read."""
-        kept = [lookup for lookup in self._ahead if lookup.outlives_step]
-        self._ahead.clear()
-        self._ahead.extend(kept)
+        ahead = self._ahead
+        kept = [lookup for lookup in ahead if lookup.outlives_step]
+        ahead.clear()
+        ahead.extend(kept)
         for lookup in kept:
             lookup.outlives_step = False
         return [lookup for lookup in kept if not lookup.sent]

@@ -104,8 +104,7 @@ class Optimizer(torch.optim.Optimizer):  # type: ignore[misc]
 
         It does not wait for the disk; flush() and close() do.
         """
-        with torch.enable_grad():
-            loss = None if closure is None else closure()
+        loss = None if closure is None else torch.enable_grad()(closure)()
         self._check_unchanged()
         _store.member_update(self.job._handle, self._updates(), _store.NO_WAIT)
         self.steps += 1

@@ -183,14 +183,15 @@ def test_prefetched_rows_need_no_server_and_do_not_outlast_their_step(servers):
         assert (module(one).item(), module(two).item()) == (1, 5)
 
 
-def test_only_training_admits_ids(client):
-    module, _ = counting(client)
+@pytest.mark.parametrize("settings", [{"admit_after": 2}, {"expire_after_steps": 5}])
+def test_only_training_admits_ids(client, settings):
+    module, _ = counting(client, **settings)
     with torch.no_grad():
         module(torch.tensor([1]))
     module.eval().prefetch(torch.tensor([2]))
     module(torch.tensor([2]))
-    assert module.table.count().rows == 0
-    module.train()(torch.tensor([3]))
+    assert module.table.count() == (0, 0)
+    module.train()(torch.tensor([3, 3]))
     assert module.table.count().rows == 1
 
 
