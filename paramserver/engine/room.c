@@ -91,10 +91,12 @@ static double promised(vh_engine *engine)
 vh_status vh_room_admit(vh_job *job)
 {
     vh_engine *engine = job->engine;
-    if (!engine->config.room || engine->trouble || only_deletes(job->request))
+    if (!engine->config.room || engine->trouble)
         return VH_OK;
     if (was_taken_back(job) || follows_a_refused_step(job))
         return vh_fail(VH_IO, "the server could not store it: its disk is full or failing");
+    if (only_deletes(job->request))
+        return VH_OK;
 
     double needed = bytes_to_store(job), earlier = promised(engine);
     if (engine->room.measured_after != engine->durable_serial ||

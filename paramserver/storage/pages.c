@@ -56,10 +56,10 @@ typedef struct {
     uint64_t last_page, transaction;
 } header;
 
-typedef struct walk walk;
-struct walk {
+typedef struct {
     int fd;
     size_t file_bytes, page_bytes;
+    header headers[HEADER_PAGES];
     uint64_t page_count;
     uint8_t *taken; /* A bit for each page that is free, or was reached already. */
     vh_span scratch;
@@ -68,7 +68,7 @@ struct walk {
     const tree *tree;
     bool in_free_list;
     uint64_t last_freed_by; /* The transaction of the free list's last record. */
-};
+} walk;
 
 /* The keys that a page may hold: from `first` up to `end`. One of no bytes is no bound. */
 typedef struct {
@@ -369,7 +369,7 @@ static vh_status check_length(const walk *w, const header *headers)
 
 static vh_status walk_file(walk *w)
 {
-    header headers[2];
+    header *headers = w->headers;
     const header *newer;
     if (!read_headers(w, headers))
         return w->visitor->fault(w->visitor->context, "its header is truncated", true);

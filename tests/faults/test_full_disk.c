@@ -17,6 +17,7 @@
 
 #include "varhold/checkpoint.h"
 #include "varhold/snapshot.h"
+#include "varhold/table.h"
 
 #define SERVERS 2
 #define MIB (1 << 20)
@@ -155,6 +156,44 @@ static void with_no_byte_left_writes_are_refused_and_reading_and_deleting_work(v
     assert_true(free_bytes() > 4 * MIB);
     assert_ok(add_to_all(kept, 1, 0));
     assert_true(value_of(kept) == 2);
+}
+
+static void a_table_that_fills_the_disk_can_be_read_and_deleted(void **state)
+{
+    if (!*state)
+        skip();
+    enum {
+        BATCH = 512,
+        DIM = 512
+    };
+    vh_table_settings settings = vh_table_defaults();
+    settings.scale = 0;
+    vh_variable_spec spec = {"table", VH_FLOAT32, {2, {0, DIM}}, .table = &settings};
+    g_autoptr(vh_variable) table = NULL;
+    assert_ok(vh_client_create(client, &spec, NULL, 0, &table));
+    int64_t numbers[BATCH];
+    for (int i = 0; i < BATCH; i++)
+        numbers[i] = i;
+    g_autoptr(vh_tensor) first = tensor_of(VH_INT64, VH_SHAPE(BATCH), numbers);
+    g_autoptr(vh_tensor) ones = filled_with(1, VH_SHAPE(BATCH, DIM));
+    vh_status status = VH_OK;
+    for (int batch = 0; status == VH_OK && batch < 100; batch++) {
+        g_autoptr(vh_tensor) ids = tensor_of(VH_INT64, VH_SHAPE(BATCH), numbers);
+        status = vh_variable_scatter(table, VH_ADD, ids, ones, 0);
+        for (int i = 0; i < BATCH; i++)
+            numbers[i] += BATCH;
+    }
+    assert_fails(status, VH_IO, "disk is full");
+    fill_disk(0);
+
+    vh_read read = {table, .ids = first, .read_only = true};
+    assert_ok(vh_client_read(client, &read, 1, VH_PER_SERVER));
+    g_autoptr(vh_tensor) rows = read.value;
+    assert_true(uniform_value(rows) == 1);
+    assert_ok(vh_variable_gather(table, first, &rows));
+    assert_true(uniform_value(rows) == 1);
+    delete_named("table");
+    assert_ok(put("next", 8 * MIB, 1));
 }
 
 static void room_that_another_program_frees_is_used_at_once(void **state)
@@ -318,6 +357,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         ON_A_SMALL_DISK(a_store_that_fills_its_disk_goes_on_after_a_delete),
         ON_A_SMALL_DISK(with_no_byte_left_writes_are_refused_and_reading_and_deleting_work),
+        ON_A_SMALL_DISK(a_table_that_fills_the_disk_can_be_read_and_deleted),
         ON_A_SMALL_DISK(room_that_another_program_frees_is_used_at_once),
         ON_A_SMALL_DISK(a_write_whose_room_is_taken_before_its_commit_ends_as_refused),
         ON_A_SMALL_DISK(a_save_that_runs_out_of_room_leaves_the_last_one_whole),

@@ -10,9 +10,13 @@
 #include "varhold/check.h"
 #include "varhold/server.h"
 #include "varhold/snapshot.h"
+#include "varhold/table.h"
 
 #define SHARDS 2
 #define SMALL_VARIABLES 120
+#define VARIABLES (SMALL_VARIABLES + 4)
+#define TABLE_ROWS 300 /* Enough to fill a segment on each shard. */
+#define TABLE_DIM 512
 #define PAGE 4096
 #define PATCHED 4321.5F
 
@@ -27,10 +31,26 @@ static struct {
     GHashTable *values;
 } original;
 
+static vh_tensor *first_ids(int64_t count)
+{
+    int64_t ids[TABLE_ROWS];
+    for (int i = 0; i < TABLE_ROWS; i++)
+        ids[i] = i;
+    return tensor_of(VH_INT64, VH_SHAPE(count), ids);
+}
+
+/* A table's rows are checked only as they are read. */
 static void add_value(GHashTable *values, const char *prefix, const vh_variable *variable)
 {
-    vh_tensor *value = NULL;
-    assert_ok(vh_variable_read(variable, &value));
+    g_autoptr(vh_tensor) ids = vh_variable_table(variable) ? first_ids(TABLE_ROWS) : NULL;
+    vh_read read = {variable, .ids = ids, .read_only = ids != NULL};
+    vh_status status = vh_client_read(variable->client, &read, 1, VH_PER_SERVER);
+    if (ids && status != VH_OK) {
+        assert_fails(status, VH_CORRUPT, "'table'");
+        return;
+    }
+    assert_ok(status);
+    vh_tensor *value = read.value;
     g_hash_table_insert(values, g_strconcat(prefix, vh_variable_name(variable), NULL), value);
 }
 
@@ -40,7 +60,7 @@ static GHashTable *values_in(const char *dir)
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)vh_tensor_free);
     vh_client *client = open_store(dir);
     g_auto(vh_variable_list) list;
-    assert_ok(vh_client_list(client, "", 0, &list));
+    assert_ok(vh_client_list(client, "", VH_WITH_TABLES, &list));
     for (size_t i = 0; i < list.count; i++) {
         add_value(values, "", list.items[i]);
         const char *name;
@@ -75,6 +95,10 @@ static void change_everything(vh_client *client, int round)
     assert_ok(add_to_all(dense, 1, 0));
     assert_ok(vh_variable_scatter(rows, VH_ASSIGN, ids, patch, 0));
     assert_ok(vh_variable_push(trained, ids, gradient, 0));
+    g_autoptr(vh_variable) table = found(client, "table");
+    g_autoptr(vh_tensor) some = first_ids(round == 0 ? TABLE_ROWS : 2);
+    g_autoptr(vh_tensor) halves = filled_with(0.5F, VH_SHAPE(vh_tensor_count(some), TABLE_DIM));
+    assert_ok(vh_variable_scatter(table, VH_ADD, some, halves, 0));
     assert_ok(vh_client_publish(client, "topic", (const vh_variable *[]){small.items[0]}, 1, NULL));
 }
 
@@ -104,6 +128,9 @@ static int make_store(void **state)
     assert_ok(vh_client_create(client, &spec, NULL, 0, NULL));
     spec.name = "trained";
     spec.optimizer = &adam;
+    assert_ok(vh_client_create(client, &spec, NULL, 0, NULL));
+    vh_table_settings settings = vh_table_defaults();
+    spec = (vh_variable_spec){"table", VH_FLOAT32, {2, {0, TABLE_DIM}}, .table = &settings};
     assert_ok(vh_client_create(client, &spec, NULL, 0, NULL));
     assert_ok(vh_client_close(client));
     work_and_keep_files(0, original.early);
@@ -234,6 +261,18 @@ static int corrupt_a_shard(GRand *dice)
     }
 }
 
+static void assert_refused_or_right(const char *shard)
+{
+    vh_client *client;
+    vh_status status = vh_client_open("store", NULL, &client);
+    if (status != VH_OK) {
+        assert_fails(status, VH_CORRUPT, shard);
+        return;
+    }
+    assert_ok(vh_client_close(client));
+    assert_in_range(count_missing("store"), 0, 1);
+}
+
 static void no_corruption_gives_a_wrong_value_or_a_crash(void **state)
 {
     int harmless = 0, refused = 0, mostly_salvaged = 0;
@@ -246,22 +285,22 @@ static void no_corruption_gives_a_wrong_value_or_a_crash(void **state)
         assert_whole("rescued", report.whole_variables);
         guint missing = count_missing("rescued");
 
-        vh_client *client;
         if (report.faults[0]) {
             assert_non_null(strstr(report.faults[0], shard));
-            assert_fails(vh_client_open("store", NULL, &client), VH_CORRUPT, shard);
+            assert_refused_or_right(shard);
             refused++;
             mostly_salvaged += missing < SMALL_VARIABLES / 4;
             continue;
         }
         /* What the check lets pass must also bear LMDB's writing to it. */
         assert_int_equal(missing + count_missing("store"), 0);
-        change_everything(client = open_store("store"), 7);
+        vh_client *client = open_store("store");
+        change_everything(client, 7);
         assert_ok(vh_client_close(client));
-        assert_whole("store", SMALL_VARIABLES + 3);
+        assert_whole("store", VARIABLES);
         harmless++;
     }
-    print_message("%d harmless; %d refused, of which %d lost under a quarter\n", harmless, refused,
+    print_message("%d harmless; %d found, of which %d lost under a quarter\n", harmless, refused,
                   mostly_salvaged);
     assert_true(harmless > 0 && mostly_salvaged > 0);
 }
@@ -406,7 +445,7 @@ static void shards_that_change_places_do_no_harm(void **state)
     (void)state;
     put_back(0, original.late[1]);
     put_back(1, original.late[0]);
-    assert_whole("store", SMALL_VARIABLES + 3);
+    assert_whole("store", VARIABLES);
     assert_int_equal(count_missing("store"), 0);
 }
 

@@ -235,7 +235,8 @@ uint64_t story_tell(uint32_t seed, sim_counts *total)
 {
     int servers = seed % 8 ? 2 + (int)(seed % 2) : 1;
     g_autoptr(vh_sim) sim = sim_new(servers, seed);
-    telling t = {{sim, servers, .working = STORY_ACTORS + 1, .stamp_count = 1}};
+    telling t = {{sim, servers, .working = STORY_ACTORS + 1, .stamps = {{.refused = INFINITY}},
+                  .stamp_count = 1}};
     create_variables(&t.story);
     choose_faults(&t);
     for (int i = 0; i < STORY_ACTORS; i++)

@@ -34,8 +34,8 @@ typedef struct story_life {
 
 /** One replacement of `left` and `right` together. Its value is its index. */
 typedef struct story_stamp {
-    double began, confirmed;
-    bool refused, seen;
+    double began, confirmed, refused; /**< INFINITY for what has not happened. */
+    bool published;
 } story_stamp;
 
 /** What a read may rely on: the history when it began. */

@@ -28,14 +28,16 @@ vh_status story_stamp_both(story_life *life)
     unsigned flags = life->index < 0 || story_roll(s, 3) ? 0 : VH_NO_WAIT;
     int index = s->stamp_count++;
     story_stamp *stamp = &s->stamps[index];
-    *stamp = (story_stamp){sim_now(s->sim), INFINITY};
+    *stamp = (story_stamp){sim_now(s->sim), INFINITY, INFINITY};
     vh_status status = write_both(life, index, flags);
     if (status == VH_OK && flags == 0)
         stamp->confirmed = sim_now(s->sim);
     else if (status == VH_OK)
         life->unflushed_stamp = index;
-    stamp->refused = status == VH_IO || status == VH_ABORTED;
-    assert_false(stamp->refused && stamp->seen);
+    if (status == VH_IO || status == VH_ABORTED) {
+        assert_false(stamp->published);
+        stamp->refused = sim_now(s->sim);
+    }
     /* Others abort a transaction whose client has lost a connection. */
     life->met_refusal |= status == VH_ABORTED;
     return status == VH_ABORTED ? VH_OK : status;
@@ -44,10 +46,10 @@ vh_status story_stamp_both(story_life *life)
 static void check_stamp(story *s, float value, double since)
 {
     assert_in_range((int)value, 0, s->stamp_count - 1);
-    story_stamp *stamp = &s->stamps[(int)value];
-    if (stamp->refused)
+    const story_stamp *stamp = &s->stamps[(int)value];
+    /* A crash may take back what others have seen, and its replay may then be refused. */
+    if (stamp->refused < since)
         fail_msg("a refused replacement has happened");
-    stamp->seen = true;
     for (int i = 1; i < s->stamp_count; i++) {
         if (s->stamps[i].began > stamp->confirmed && s->stamps[i].confirmed < since)
             fail_msg("a confirmed replacement is lost: %d after %d", (int)value, i);
@@ -164,7 +166,9 @@ vh_status story_watch(story_life *life)
     status = value_of_all(vh_snapshot_variables(held), &value);
     if (status != VH_OK)
         return may_lose_race(status);
-    check_stamp(s, value, 0);
+    assert_in_range((int)value, 0, s->stamp_count - 1);
+    assert_true(s->stamps[(int)value].refused == INFINITY);
+    s->stamps[(int)value].published = true;
     if (s->stamp_of_version[version] && s->stamp_of_version[version] != (int)value + 1)
         fail_msg("a version's number is reused");
     s->stamp_of_version[version] = (int)value + 1;
