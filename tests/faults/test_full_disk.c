@@ -192,6 +192,7 @@ static void a_table_that_fills_the_disk_can_be_read_and_deleted(void **state)
     assert_true(uniform_value(rows) == 1);
     assert_ok(vh_variable_gather(table, first, &rows));
     assert_true(uniform_value(rows) == 1);
+    assert_fails(vh_client_flush(client), VH_IO, "disk is full"); /* For the sights. */
     delete_named("table");
     assert_ok(put("next", 8 * MIB, 1));
 }
