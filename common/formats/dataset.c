@@ -118,6 +118,11 @@ vh_status vh_dataset_read(const vh_dataset *dataset, int64_t first, size_t count
 
 static uint64_t mix(uint64_t crc, const void *data, size_t size)
 {
+#ifdef __x86_64__
+    /* ISA-L 2.30 assumes this wherever there is SSE4.2, which virtual machines often belie. */
+    if (!__builtin_cpu_supports("pclmul"))
+        return crc64_ecma_refl_base(crc, data, size);
+#endif
     return crc64_ecma_refl(crc, data, size);
 }
 
