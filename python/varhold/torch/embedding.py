@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
@@ -24,6 +25,17 @@ Batch = TypeVar("Batch")
 MAX_PREFETCHED = 64  # For each module. Past it the oldest is dropped, and gathered when needed.
 _PAGE_BYTES = 16 << 20
 _EXPIRY = ("expire_after_steps", "expire_after_seconds", "max_rows")
+
+
+def _never_compiled(forward: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """torch.compiler.disable, but without its cost to a program that compiles nothing."""
+
+    @functools.wraps(forward)
+    def call(*arguments: Any, **keywords: Any) -> torch.Tensor:
+        chosen = torch.compiler.disable(forward) if torch.compiler.is_compiling() else forward
+        return chosen(*arguments, **keywords)
+
+    return call
 
 
 class _Gather(torch.autograd.Function):  # type: ignore[misc]
@@ -248,6 +260,7 @@ class Embedding(TableModule):
             num_embeddings, embedding_dim, padding_idx, rescales, device, dtype, settings
         )
 
+    @_never_compiled
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         return self._gather(self._rows_request(integers(input, "the ids")))
 
@@ -294,6 +307,7 @@ class EmbeddingBag(TableModule):
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, mode={self.mode!r}"
 
+    @_never_compiled
     def forward(
         self,
         input: torch.Tensor,

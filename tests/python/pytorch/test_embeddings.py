@@ -147,6 +147,16 @@ def test_a_modules_zero_grad_and_a_scaler_reach_the_tables_gradient(client):
     assert twins.ours.table.steps == 2
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_a_compiled_model_calls_its_table_as_any_other_does(client):
+    twins = Twins(client, "Embedding")
+    twins.modules = twins.theirs, torch.compile(nn.Sequential(twins.ours), backend="eager")
+    for _ in range(3):
+        twins.backward(some_ids(9))
+        twins.step()
+    twins.assert_same_rows()
+
+
 def counting(client, **settings):
     """A module whose rows start at 0, and whose step adds 1 for each use."""
     module = varhold.torch.Embedding(None, 1, scale=0, **settings)
