@@ -9,10 +9,10 @@
  */
 #define MOST_BACKLOG 1.25
 
-/* 0 if there is none that is at most half full. */
+/* 0 if none is empty enough. */
 static uint32_t choose_victim(vh_row_set *set)
 {
-    uint32_t best = 0, fewest = set->geometry.capacity / 2 + 1;
+    uint32_t best = 0, fewest = vh_row_set_tidy_rows(set);
     for (uint32_t seen = 0; seen < set->holding_end && (!best || seen < CHOICE); seen++) {
         set->hand = (set->hand + 1) % set->holding_end;
         const vh_holding *holding = &set->holdings[set->hand];

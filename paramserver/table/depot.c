@@ -9,6 +9,9 @@
 #define LEAST_BACKLOG (2 * VH_CHUNK_BYTES)
 #define MOST_BACKLOG ((size_t)512 << 20)
 
+/* Below this, commits would come too often for a hot row to be written less than it changes. */
+#define SMALL_BACKLOG ((size_t)64 << 20)
+
 #define SPARE_BLOCK_BYTES ((size_t)8 << 20)
 
 /* The records of one segment, while loading. */
@@ -119,7 +122,9 @@ vh_status vh_depot_check_burst(const vh_depot *depot, size_t bytes)
 
 double vh_depot_backlog(const vh_depot *depot)
 {
-    return (double)depot->unstored_bytes / (double)most_backlog(depot);
+    /* LMDB reuses space two commits late, so the file grows by a few times the largest commit. */
+    size_t share_of_file = MAX((depot->cached_bytes + depot->cold_bytes) / 6, SMALL_BACKLOG);
+    return (double)depot->unstored_bytes / (double)MIN(most_backlog(depot), share_of_file);
 }
 
 /* The sum that a segment counts toward, as it is now. */

@@ -51,7 +51,7 @@ VH_NODISCARD vh_status vh_depot_check_burst(const vh_depot *depot, size_t bytes)
 /** Drops cached segments until `bytes` more would fit. No one may hold a pointer to a row. */
 void vh_depot_trim(vh_depot *depot, size_t bytes);
 
-/** The share of the budget that waits for the disk. At 0.5 commit; at 1, let writes wait. */
+/** What waits for the disk, as a share of what may. From 1 on, writes should wait too. */
 double vh_depot_backlog(const vh_depot *depot);
 
 /** A new, empty segment with one owner. */

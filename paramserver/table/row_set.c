@@ -90,7 +90,7 @@ void vh_row_set_free(vh_row_set *set)
 
 bool vh_row_set_is_untidy(const vh_row_set *set)
 {
-    return set->held > 2 && (size_t)(set->held - 2) * set->geometry.capacity > 2 * set->count;
+    return set->held > 2 && set->count < (size_t)(set->held - 2) * vh_row_set_tidy_rows(set);
 }
 
 static void retire(vh_row_set *set, uint32_t place)
@@ -228,11 +228,21 @@ vh_status vh_row_set_index(vh_row_set *set, bool is_new)
     return status;
 }
 
+/* A row that is wanted whole is about to move, which clears its bit. */
+static inline void prefetch_row(const vh_row_set *set, uint32_t place, size_t bytes)
+{
+    const char *row = vh_row_set_peek(set, place);
+    if (bytes > set->geometry.row_bytes)
+        __builtin_prefetch(vh_place_holding(set, place)->bits + vh_place_row(set, place) / 64);
+    bytes = MIN(MIN(bytes, set->geometry.row_bytes), PREFETCHED_ROW_BYTES);
+    for (size_t offset = 0; row && offset < bytes + (uintptr_t)row % 64; offset += 64)
+        __builtin_prefetch(row + offset);
+}
+
 size_t vh_row_set_look_up(const vh_row_set *set, const int64_t *ids, size_t count, size_t row_bytes,
                           vh_bucket *out[VH_LOOK_UP_IDS])
 {
     size_t taken = MIN(count, VH_LOOK_UP_IDS);
-    size_t prefetched = MIN(MIN(row_bytes, set->geometry.row_bytes), PREFETCHED_ROW_BYTES);
     if (set->index.capacity == 0) {
         memset(out, 0, taken * sizeof(void *));
         return taken;
@@ -245,9 +255,11 @@ size_t vh_row_set_look_up(const vh_row_set *set, const int64_t *ids, size_t coun
         }
         vh_bucket *bucket = vh_row_index_probe(&set->index, ids[i]);
         out[i] = bucket->place ? bucket : NULL;
-        const char *row = out[i] && prefetched ? vh_row_set_peek(set, bucket->place) : NULL;
-        for (size_t offset = 0; row && offset < prefetched + 63; offset += 64)
-            __builtin_prefetch(row + offset);
+    }
+    /* Apart from the probes, whose branches are often mispredicted, these loads overlap. */
+    for (size_t i = 0; row_bytes > 0 && i < taken; i++) {
+        if (out[i])
+            prefetch_row(set, out[i]->place, row_bytes);
     }
     return taken;
 }

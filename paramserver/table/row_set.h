@@ -126,7 +126,12 @@ VH_NODISCARD vh_status vh_row_set_add(vh_row_set *set, int64_t id, uint32_t stam
 /** Other buckets may move, as in vh_row_index_remove(). */
 void vh_row_set_remove(vh_row_set *set, vh_bucket *bucket);
 
-/** Whether fewer than half of the rows in its segments are live. */
+/** The live rows that a segment has on average, at the least, once compaction has caught up. */
+static inline uint32_t vh_row_set_tidy_rows(const vh_row_set *set)
+{
+    return (set->geometry.capacity * 4 + 6) / 7;
+}
+
 bool vh_row_set_is_untidy(const vh_row_set *set);
 
 /** For loading and copying: holds `segment`, whose owner it becomes, with `bits` or none. */

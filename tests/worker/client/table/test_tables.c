@@ -232,7 +232,7 @@ static void compaction_keeps_the_disk_small_and_deleting_frees_it(void **state)
         for (int i = 0; i < 1000; i++)
             sums[((int64_t *)vh_tensor_data(ids))[i]]++;
         assert_ok(scatter_all(table, VH_ADD, ids, 1, step % 3 ? VH_NO_WAIT : 0));
-        assert_in_range(sim_disk_bytes(sim, 0), 0, 2.6 * live_bytes);
+        assert_in_range(sim_disk_bytes(sim, 0), 0, 2.3 * live_bytes);
         if (step % 50 == 49)
             sim_crash(sim, 0, 0);
     }
@@ -242,7 +242,7 @@ static void compaction_keeps_the_disk_small_and_deleting_frees_it(void **state)
         assert_true(floats_of(values)[64 * i + 63] == sums[i]);
 
     assert_ok(vh_client_publish(table->client, "topic", (const vh_variable *[]){table}, 1, NULL));
-    assert_in_range(sim_disk_bytes(sim, 0), live_bytes, 2.6 * live_bytes);
+    assert_in_range(sim_disk_bytes(sim, 0), live_bytes, 2.3 * live_bytes);
     assert_ok(vh_variable_delete(table, 0));
     assert_true(sim_disk_bytes(sim, 0) > (size_t)live_bytes);
     assert_ok(vh_client_publish(table->client, "topic", NULL, 0, NULL));
