@@ -60,7 +60,7 @@ INLINE void draw(vh_initializer kind, uint64_t key, uint32_t first, uint32_t cou
     uint32_t low = (uint32_t)key + first * 0x9e3779b9U, high = (uint32_t)(key >> 32);
     for (uint32_t i = 0; kind == VH_UNIFORM && i < count; i++)
         out[i] = 2 * fraction(mix32(mix32(low + i * 0x9e3779b9U) ^ high)) - 1;
-    for (uint32_t i = 0; kind == VH_NORMAL && i < count; i++) {
+    for (uint32_t i = 0; kind != VH_UNIFORM && i < count; i++) {
         uint32_t place = mix32(low + i * 0x9e3779b9U);
         out[i] = sqrtf(-2 * logarithm(fraction(mix32(place ^ high)))) *
                  sine((float)M_PI * (fraction(mix32(place + ~high * 0x9e3779b9U)) - 0.5F));
@@ -75,7 +75,8 @@ INLINE void fill(const vh_table_settings *settings, int64_t id, vh_dtype dtype, 
     for (size_t done = 0; done < count; done += BLOCK) {
         float drawn[BLOCK];
         size_t size = MIN(count - done, BLOCK);
-        draw(settings->initializer, key, done, (size + LANES - 1) / LANES * LANES, drawn);
+        draw(settings->initializer, key, done, MAX(size, (size + LANES - 1) / LANES * LANES),
+             drawn);
         for (size_t i = 0; dtype == VH_FLOAT32 && i < size; i++)
             ((float *)(void *)out)[done + i] = (float)(center + scale * drawn[i]);
         for (size_t i = 0; dtype != VH_FLOAT32 && i < size; i++)

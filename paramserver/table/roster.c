@@ -70,7 +70,8 @@ static vh_status put_words(vh_roster *roster, vh_commit *commit)
     size_t bytes = roster->words->len * sizeof(uint64_t);
     for (size_t done = 0; done < bytes; done += VH_CHUNK_BYTES) {
         vh_record record = {
-            VH_RECORD_KEY(VH_TABLE_ROSTER, roster->key[0], roster->key[1], roster->records++)};
+            VH_RECORD_KEY(VH_TABLE_ROSTER, roster->key[0], roster->key[1], roster->records)};
+        roster->records++;
         VH_TRY(vh_span_new(MIN(bytes - done, VH_CHUNK_BYTES), &record.value));
         memcpy(record.value.data, roster->words->data + done, record.value.size);
         g_array_append_val(commit->records, record);

@@ -65,7 +65,8 @@ static vh_status check_page(loading *l, const vh_variable *table, vh_table_page 
     }
     l->column_count =
         vh_page_columns(table, &l->form, vh_tensor_count(page->ids), page, l->columns);
-    for (const vh_column *c = l->columns; c < l->columns + l->column_count; c++) {
+    for (int column = 0; column < l->column_count; column++) {
+        const vh_column *c = &l->columns[column];
         const vh_tensor *given = *c->tensor;
         if (vh_tensor_dtype(given) != c->dtype ||
             !vh_shape_equal(vh_tensor_shape(given), &c->shape))
@@ -85,13 +86,14 @@ static vh_status load_some(loading *l, int shard, size_t first, size_t count)
     op->part = table->slices[shard].part;
     op->id_count = count;
     op->form = vh_arena_copy(draft->arena, &l->form, sizeof l->form);
-    for (const vh_column *c = l->columns; c < l->columns + l->column_count; c++) {
-        size_t size = vh_tensor_bytes(*c->tensor) / l->route.count;
-        const char *column = vh_tensor_data(*c->tensor);
+    for (int column = 0; column < l->column_count; column++) {
+        const vh_column *c = &l->columns[column];
+        size_t size = vh_dtype_size(c->dtype) * (c->shape.rank > 1 ? c->shape.dims[1] : 1);
+        const char *given = vh_tensor_data(*c->tensor);
         char *packed;
         VH_TRY(vh_payload_reserve(&draft->payload, count * size, &packed));
         for (size_t i = 0; i < count; i++)
-            memcpy(packed + i * size, column + l->sources[first + i] * size, size);
+            memcpy(packed + i * size, given + l->sources[first + i] * size, size);
     }
     return vh_batch_pass_on_staging(l->batch, shard);
 }
