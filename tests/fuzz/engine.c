@@ -52,7 +52,7 @@ static void tick(shard *s)
     if (!s->commit || s->disk_stalls)
         return;
     if (!s->disk_fails)
-        sim_disk_store(s->disk, s->commit, s->commit->bulk->len, true);
+        sim_disk_store(s->disk, s->commit);
     s->commit = NULL;
     vh_engine_committed(s->engine, s->disk_fails ? vh_fail(VH_IO, "full") : VH_OK, s->now);
 }
