@@ -12,7 +12,7 @@
 
 enum {
     LANES = 8,
-    BLOCK = 32 * LANES
+    BLOCK = 4 * LANES
 };
 
 typedef union {
@@ -73,10 +73,9 @@ INLINE void fill(const vh_table_settings *settings, int64_t id, vh_dtype dtype, 
     uint64_t key = vh_mix(vh_mix(settings->seed + 0x9e3779b97f4a7c15U) ^ id);
     double center = settings->center, scale = settings->scale;
     for (size_t done = 0; done < count; done += BLOCK) {
-        float drawn[BLOCK];
+        float drawn[BLOCK] = {0};
         size_t size = MIN(count - done, BLOCK);
-        draw(settings->initializer, key, done, MAX(size, (size + LANES - 1) / LANES * LANES),
-             drawn);
+        draw(settings->initializer, key, done, (size + LANES - 1) / LANES * LANES, drawn);
         for (size_t i = 0; dtype == VH_FLOAT32 && i < size; i++)
             ((float *)(void *)out)[done + i] = (float)(center + scale * drawn[i]);
         for (size_t i = 0; dtype != VH_FLOAT32 && i < size; i++)

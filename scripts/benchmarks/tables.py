@@ -1,7 +1,7 @@
 """A table larger than its server's memory, against the same table in memory.
 
 VARHOLD_BENCH_ROWS sets its size (default: 50 million rows, under --memory 3G), and the memory in
-proportion. The default needs about 25 GB of disk, and 18 GB of memory for the comparison.
+proportion. The default needs about 25 GB of disk, and 20 GB of memory for the comparison.
 """
 
 import os
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmarks.frame import BUILD, VARHOLD, Bench, Word, json_lines, print_table
 
@@ -34,6 +35,10 @@ class Server:
     def memory(self, key: str = "VmHWM") -> float:
         """Resident MiB, mapped files included: by default at their peak."""
         return self.count("status", key) / 1024
+
+    def status(self) -> Any:
+        [report] = json_lines(VARHOLD, "status", "--cluster", self.address, "--json")
+        return report["servers"][0]
 
     def work(self, *words: Word) -> tuple[int, float]:
         """The ids that a client named, and its seconds."""
@@ -85,6 +90,10 @@ def train(server: Server, rows: int, seconds: float) -> tuple[float, float]:
     return ids / took, (server.count("io", "read_bytes") - before) / ids
 
 
+def machine_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+
+
 def disk_bytes(data: Path) -> int:
     return (data / "data.mdb").stat().st_blocks * 512
 
@@ -103,17 +112,20 @@ def larger_than_memory(bench: Bench, rows: int, memory: int) -> None:
                     *train(server, rows, seconds),
                     server.memory(),
                 )
-            [status] = json_lines(VARHOLD, "status", "--cluster", server.address, "--json")
+            index_bytes = server.status()["table_index_bytes"]
         evict(data)
         with serving(data, memory) as server:
             cold_restart = server.start_seconds
-        with serving(data, 4 * rows * ROW_BYTES + FULL_MEMORY) as server:
+        with serving(data, machine_memory() * 7 // 8) as server:
             warm_restart = server.start_seconds
             server.work("read", rows)
-            runs["all in memory"] = (*train(server, rows, seconds), server.memory())
+            server.work("train", rows, seconds / 4)
+            unbounded = (*train(server, rows, seconds), server.memory())
+            cold = server.status()["table_cold_bytes"] / disk_bytes(data)
+            runs[f"the machine's memory, with {cold:.0%} on disk"] = unbounded
         trained_bytes = disk_bytes(data)
 
-    best = runs["all in memory"][0]
+    best = unbounded[0]
     print_table(
         [
             f"{rows:,} rows, --memory {memory // MIB}M",
@@ -127,7 +139,6 @@ def larger_than_memory(bench: Bench, rows: int, memory: int) -> None:
             for name, (rate, read, peak) in runs.items()
         ],
     )
-    index_bytes = status["servers"][0]["table_index_bytes"]
     print_table(
         [f"Rows of {ROW_BYTES} bytes, with the slot", "Result"],
         [

@@ -56,15 +56,16 @@ typedef struct {
 static vh_status check_page(loading *l, const vh_variable *table, vh_table_page *page)
 {
     VH_REQUIRE(page->ids && !page->values != !page->sights);
-    l->form.candidates = page->sights != NULL;
-    l->form.ages = page->ages && vh_table_has_ages(table->table);
-    l->form.planes = 1;
+    Vh__Stored__PageForm form = VH__STORED__PAGE_FORM__INIT;
+    form.candidates = page->sights != NULL;
+    form.ages = page->ages && vh_table_has_ages(table);
+    form.planes = VH_PAGE_VALUES;
     for (int i = 0; i < VH_MAX_SLOTS; i++) {
         VH_REQUIRE(!page->slots[i] || (page->values && i < vh_variable_slot_count(table)));
-        l->form.planes |= page->slots[i] ? 2U << i : 0;
+        form.planes |= page->slots[i] ? VH_PAGE_SLOT(i) : 0;
     }
-    l->column_count =
-        vh_page_columns(table, &l->form, vh_tensor_count(page->ids), page, l->columns);
+    l->form = form;
+    l->column_count = vh_page_columns(table, &form, vh_tensor_count(page->ids), page, l->columns);
     for (int column = 0; column < l->column_count; column++) {
         const vh_column *c = &l->columns[column];
         const vh_tensor *given = *c->tensor;
@@ -117,7 +118,7 @@ static vh_status load(loading *l, const vh_variable *table, vh_table_page *page)
 vh_status vh_batch_load_page(vh_batch *batch, const vh_variable *table, const vh_table_page *page)
 {
     VH_REQUIRE(page);
-    loading l = {batch, VH__STORED__PAGE_FORM__INIT};
+    loading l = {batch};
     vh_table_page given = *page;
     vh_status status = load(&l, table, &given);
     vh_route_clear(&l.route);
