@@ -58,7 +58,7 @@ static vh_status check_page(loading *l, const vh_variable *table, vh_table_page 
     VH_REQUIRE(page->ids && !page->values != !page->sights);
     Vh__Stored__PageForm form = VH__STORED__PAGE_FORM__INIT;
     form.candidates = page->sights != NULL;
-    form.ages = page->ages && vh_table_has_ages(table);
+    form.ages = page->ages && vh_table_has_ages(table->table);
     form.planes = VH_PAGE_VALUES;
     for (int i = 0; i < VH_MAX_SLOTS; i++) {
         VH_REQUIRE(!page->slots[i] || (page->values && i < vh_variable_slot_count(table)));
