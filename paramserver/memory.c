@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define LEAST_KEPT_BACK ((size_t)48 << 20)
 #define MOST_KEPT_BACK ((size_t)512 << 20)
 
 /* A container may see only the end of its path, so a folder that is missing is passed over. */
@@ -80,6 +81,6 @@ vh_status vh_memory_for_engine(size_t memory, size_t *out)
     if (memory == 0)
         memory = vh_default_memory(1);
     VH_TRY(check_enough(memory));
-    *out = memory - MIN(memory / 2, MOST_KEPT_BACK);
+    *out = memory - CLAMP(memory / 2, LEAST_KEPT_BACK, MOST_KEPT_BACK);
     return VH_OK;
 }

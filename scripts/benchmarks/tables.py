@@ -165,7 +165,7 @@ def expiry(bench: Bench, rows: int, memory: int) -> None:
 
 def run(bench: Bench) -> None:
     rows = int(float(os.environ.get("VARHOLD_BENCH_ROWS", FULL_ROWS)))
-    memory = max(FULL_MEMORY * rows // FULL_ROWS, 64 * MIB)
+    memory = max(FULL_MEMORY * rows // FULL_ROWS, 100 * MIB)
     if bench.wants("larger than memory"):
         larger_than_memory(bench, rows, memory)
     if bench.wants("expiry"):

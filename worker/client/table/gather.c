@@ -8,7 +8,7 @@
 #define QUERIES_IN_FLIGHT 3
 
 /* The rows that one write's sights can make, which a server holds until they are on disk. */
-#define SEEN_BYTES ((size_t)8 << 20)
+#define SEEN_BYTES ((size_t)4 << 20)
 
 typedef struct {
     vh_route route;
