@@ -31,7 +31,7 @@ endif()
 
 # Loops that do arithmetic on tensors vectorise, and their integers wrap.
 set(KERNEL_OPTIONS -fwrapv -fno-math-errno -fno-trapping-math)
-if(NOT VARHOLD_SANITIZE)
+if(NOT VARHOLD_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
   list(APPEND KERNEL_OPTIONS -O3)
 endif()
 

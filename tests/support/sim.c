@@ -63,6 +63,9 @@ void sim_enlist(vh_sim *sim, sim_actor actor)
 
 void sim_run(vh_sim *sim, const sim_actor *actors, int count)
 {
+#ifdef __SANITIZE_THREAD__
+    skip(); /* ThreadSanitizer cannot follow the jumps between fibers. */
+#endif
     g_array_append_vals(sim->enlisted, actors, count);
     count = (int)sim->enlisted->len;
     g_autofree runner *runners = g_new(runner, count);
