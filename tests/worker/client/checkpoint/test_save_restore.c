@@ -157,7 +157,7 @@ static void a_restore_among_crashes_or_onto_a_full_disk_is_all_or_nothing(void *
     g_autoptr(vh_tensor) twos = filled_with(2, VH_SHAPE(6));
     assert_ok(
         vh_checkpoint_write("c", NULL, (vh_checkpoint_item[]){{"a", twos}, {"b", twos}}, 2, NULL));
-    int crashes = 0, failed_commits = 0;
+    int crashes = 0, refusals = 0;
     for (int seed = 0; seed < 60; seed++) {
         g_autoptr(vh_sim) sim = sim_new(3, seed);
         vh_client *client = sim_connect(sim);
@@ -173,9 +173,9 @@ static void a_restore_among_crashes_or_onto_a_full_disk_is_all_or_nothing(void *
         assert_value(reader, "b", value_of(a));
         assert_true(status != VH_OK || value_of(a) == 2);
         crashes += sim_counts_of(sim)->crashes;
-        failed_commits += sim_counts_of(sim)->failed_commits;
+        refusals += status == VH_IO;
     }
-    assert_true(crashes > 0 && failed_commits > 0);
+    assert_true(crashes > 0 && refusals > 0);
 }
 
 static bool refuse(void *context, uint64_t done, uint64_t total)
