@@ -43,6 +43,7 @@ typedef struct {
     MDB_cursor *cursor;
     uint64_t digest;
     size_t changes, bytes;
+    vh_row_file *rows;
 } writer;
 
 static vh_status check(int code, const char *doing)
@@ -89,6 +90,8 @@ static int delete_range(writer *w, const vh_key_range *range)
         w->changes++;
         if ((code = mdb_cursor_del(w->cursor, 0)) != MDB_SUCCESS)
             return code;
+        if (key.table == VH_TABLE_ROWS)
+            vh_row_file_note_deletion(w->rows);
     }
 }
 
@@ -183,7 +186,7 @@ static void uncache_growth(vh_db *db)
 
 static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
 {
-    writer w = {.digest = db->digest};
+    writer w = {.digest = db->digest, .rows = db->rows};
     vh_old_header header;
     int code =
         vh_pages_keep_header(db->env, &header) ? mdb_txn_begin(db->env, NULL, 0, &w.txn) : errno;
@@ -245,7 +248,7 @@ vh_status vh_db_commit(vh_db *db, const vh_commit *commit)
         code == MDB_PANIC || (code == ENOSPC && !vh_reserve_covers(db->reserve, commit));
     if (code == MDB_SUCCESS && vh_reserve_restock(db->reserve))
         reclaim(db);
-    vh_row_file_unmap(db->rows, db->file_bytes);
+    vh_row_file_unmap(db->rows);
     return check(code, "write");
 }
 

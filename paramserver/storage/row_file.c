@@ -12,10 +12,14 @@
 /* A large value follows the header of its first page, which starts with the page's number. */
 #define PAGE_HEADER_BYTES 16
 
+/* A deletion reads a page or two, and the kernel may map up to 2 MiB around each. */
+#define DELETIONS_MAPPED 4
+
 struct vh_row_file {
     MDB_env *env;
     int fd;
     char *map; /* NULL until a segment is located. */
+    size_t map_bytes, deletions;
 };
 
 vh_status vh_row_file_open(const char *dir, MDB_env *env, vh_row_file **out)
@@ -42,10 +46,16 @@ bool vh_row_file_is_used(const vh_row_file *file)
     return file->map != NULL;
 }
 
-void vh_row_file_unmap(const vh_row_file *file, size_t file_bytes)
+void vh_row_file_unmap(const vh_row_file *file)
 {
     if (file->map)
-        madvise(file->map, file_bytes, MADV_DONTNEED);
+        madvise(file->map, file->map_bytes, MADV_DONTNEED);
+}
+
+void vh_row_file_note_deletion(vh_row_file *file)
+{
+    if (++file->deletions % DELETIONS_MAPPED == 0)
+        vh_row_file_unmap(file);
 }
 
 /* LMDB does not tell where its map is. */
@@ -58,7 +68,8 @@ static void find_map(vh_row_file *file, char *large_value)
     mdb_env_info(file->env, &info);
     memcpy(&page, large_value - PAGE_HEADER_BYTES, sizeof page);
     file->map = large_value - PAGE_HEADER_BYTES - page * tree.ms_psize;
-    madvise(file->map, info.me_mapsize, MADV_RANDOM);
+    file->map_bytes = info.me_mapsize;
+    madvise(file->map, file->map_bytes, MADV_RANDOM);
 }
 
 static int look_up(MDB_env *env, const vh_record_key *key, MDB_val *value)

@@ -23,5 +23,7 @@ vh_disk vh_row_file_disk(vh_row_file *file);
 /** Whether the file has held segments, which the page cache should keep. */
 bool vh_row_file_is_used(const vh_row_file *file);
 
-/** After a commit: gives back the pages of the map that deleting segments has touched. */
-void vh_row_file_unmap(const vh_row_file *file, size_t file_bytes);
+/** Gives back the pages of the map that LMDB has touched: after a commit, and amid its deletions.
+ */
+void vh_row_file_unmap(const vh_row_file *file);
+void vh_row_file_note_deletion(vh_row_file *file);
