@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/distinct.h"
 #include "common/subnormals.h"
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/pace.h"
@@ -211,22 +212,22 @@ typedef struct {
     uint32_t next : 31, repeat : 1;
 } id_link;
 
-static id_link *link_repeats(const int64_t *ids, size_t count)
+static vh_status link_repeats(const int64_t *ids, size_t count, id_link *links)
 {
-    id_link *links = g_new0(id_link, count);
-    size_t bits = g_bit_storage(count) + 1, mask = ((size_t)1 << bits) - 1;
-    g_autofree uint32_t *last_seen = g_new0(uint32_t, mask + 1); /* An index plus one. */
-    for (size_t i = 0; i < count; i++) {
-        size_t slot = vh_id_hash(&ids[i]) >> (32 - bits);
-        while (last_seen[slot] && ids[last_seen[slot] - 1] != ids[i])
-            slot = (slot + 1) & mask;
-        if (last_seen[slot]) {
-            links[last_seen[slot] - 1].next = i;
+    g_autofree int64_t *distinct_ids = g_memdup2(ids, count * sizeof *ids);
+    g_autofree uint32_t *places = g_new(uint32_t, count);
+    size_t distinct = 0;
+    VH_TRY(vh_ids_make_distinct(distinct_ids, count, places, &distinct));
+    g_autofree uint32_t *last_seen = g_new0(uint32_t, distinct); /* An index plus one. */
+    for (size_t i = 0; distinct < count && i < count; i++) {
+        uint32_t *last = &last_seen[places[i]];
+        if (*last) {
+            links[*last - 1].next = i;
             links[i].repeat = true;
         }
-        last_seen[slot] = i + 1;
+        *last = i + 1;
     }
-    return links;
+    return VH_OK;
 }
 
 static vh_status push_rows(vh_planned_update *update)
@@ -236,7 +237,8 @@ static vh_status push_rows(vh_planned_update *update)
     char *sum = update->scratch.data, *spare = sum + row_bytes;
     vh_formula add;
     VH_TRY(vh_formula_prepare(&(vh_formula_request){VH_ADD, dtype, 1, true}, &add));
-    g_autofree id_link *links = link_repeats(update->ids, update->op->id_count);
+    g_autofree id_link *links = g_new0(id_link, update->op->id_count);
+    VH_TRY(link_repeats(update->ids, update->op->id_count, links));
     for (size_t i = 0; i < update->op->id_count; i++) {
         prefetch_row(update, i + VH_PREFETCH_ROWS);
         if (links[i].repeat)
