@@ -4,9 +4,9 @@
 
 double vh_commit_bucket_bound(int bucket)
 {
-    static const double bounds[VH_COMMIT_BUCKETS] = {
-        0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,    0.1,
-        0.25,    0.5,    1,     2.5,    5,     10,   30,    INFINITY};
+    static const double bounds[VH_COMMIT_BUCKETS] = {0.00025, 0.0005, 0.001, 0.0025, 0.005,   0.01,
+                                                     0.025,   0.05,   0.1,   0.25,   0.5,     1,
+                                                     2.5,     5,      10,    30,     INFINITY};
     return bounds[bucket];
 }
 

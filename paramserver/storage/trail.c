@@ -72,7 +72,7 @@ size_t vh_trail_room(vh_trail *trail, size_t least)
 static vh_status reserve(vh_trail *trail, size_t more)
 {
     size_t needed = trail->open.size + more;
-    if (needed <= trail->open_capacity)
+    if (trail->open.data && needed <= trail->open_capacity)
         return VH_OK;
     size_t capacity = CLAMP(2 * (trail->pending_bytes + more), SMALLEST_BUFFER, VH_CHUNK_BYTES);
     vh_span larger;

@@ -19,6 +19,7 @@ SERVER, CLIENT, PORT = "10.78.0.1", "10.78.0.2", 7070
 NAME = "a-name-that-must-stay-private"
 VALUES = np.random.default_rng(0).standard_normal(2048)
 EVERY_PROTOCOL = socket.htons(3)
+ACK = 0x10
 
 inside_only = pytest.mark.skipif(not INSIDE, reason="the first test runs it in a namespace")
 
@@ -61,11 +62,12 @@ def run_far(shell, far_host, *words):
 
 def streams_in(tap):
     """For each TCP stream, its segments: the bytes that their sender had heard, and their own."""
-    streams = defaultdict(dict)
+    streams, origins = defaultdict(dict), {}
     with suppress(BlockingIOError):
         while packet := tap.recv(1 << 17, socket.MSG_DONTWAIT)[14:]:
-            if packet[0] == 0x45 and packet[9] == socket.IPPROTO_TCP:
-                ports, sequence, heard = struct.unpack_from(">III", packet, 20)
+            if packet[0] == 0x45 and packet[9] == socket.IPPROTO_TCP and packet[33] & ACK:
+                ports, sequence, acknowledged = struct.unpack_from(">III", packet, 20)
+                heard = (acknowledged - origins.setdefault(ports, acknowledged)) % 2**32
                 streams[ports][sequence] = heard, packet[20 + 4 * (packet[32] >> 4) :]
     return [[segment for segment in stream.values() if segment[1]] for stream in streams.values()]
 
@@ -79,9 +81,7 @@ def replay(line, stream):
     heard = b""
     with suppress(ConnectionError):
         for acknowledged, payload in stream:
-            while (
-                len(heard) < (acknowledged - stream[0][0]) % 2**32 and SERVER.encode() not in heard
-            ):
+            while len(heard) < acknowledged and SERVER.encode() not in heard:
                 if not (more := line.recv(4096)):
                     return heard
                 heard += more

@@ -97,7 +97,8 @@ static vh_status create(vh_client *client, const vh_variable_spec *given, const 
     vh_errand wish = {find_or_create, planned, value, .spec = &spec};
     if (out)
         return find_or_create(&wish, flags, out);
-    if (flags & VH_NO_WAIT && !vh_layout_is_given(&spec.layout) && vh_variable_lives_at_home(planned))
+    if (flags & VH_NO_WAIT && !vh_layout_is_given(&spec.layout) &&
+        vh_variable_lives_at_home(planned))
         return create_at_home(&wish, flags, started);
     return vh_errand_do(&wish, flags, started);
 }
