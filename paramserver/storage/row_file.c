@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "paramserver/storage/codec.h"
 #include "paramserver/storage/directory.h"
+#include "paramserver/storage/gatherer.h"
 
 /* A large value follows the header of its first page, which starts with the page's number. */
 #define PAGE_HEADER_BYTES 16
@@ -17,7 +16,7 @@
 
 struct vh_row_file {
     MDB_env *env;
-    int fd;
+    vh_gatherer *gatherer;
     char *map; /* NULL until a segment is located. */
     size_t map_bytes, deletions;
 };
@@ -28,16 +27,15 @@ vh_status vh_row_file_open(const char *dir, MDB_env *env, vh_row_file **out)
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return vh_fail(VH_IO, "cannot open the data file: %s", g_strerror(errno));
-    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
     *out = g_new(vh_row_file, 1);
-    **out = (vh_row_file){env, fd};
+    **out = (vh_row_file){env, vh_gatherer_new(fd)};
     return VH_OK;
 }
 
 void vh_row_file_free(vh_row_file *file)
 {
     if (file)
-        close(file->fd);
+        vh_gatherer_free(file->gatherer);
     g_free(file);
 }
 
@@ -104,37 +102,9 @@ static vh_status locate(void *context, const vh_record_key *key, size_t size, ui
     return VH_OK;
 }
 
-static vh_status read_waiting(int fd, const vh_disk_read *wanted)
+static vh_status read_all(void *file, const vh_disk_read *reads, size_t count)
 {
-    for (size_t done = 0; done < wanted->size;) {
-        ssize_t got =
-            pread(fd, wanted->out + done, wanted->size - done, (off_t)(wanted->address + done));
-        if (got == 0)
-            return vh_fail(VH_CORRUPT, "the data file is truncated");
-        if (got < 0 && errno != EINTR)
-            return vh_fail(VH_IO, "cannot read the data file: %s", g_strerror(errno));
-        done += MAX(got, 0);
-    }
-    return VH_OK;
-}
-
-/* What the page cache lacks is all asked for before any of it is awaited. */
-static vh_status read_all(void *context, const vh_disk_read *reads, size_t count)
-{
-    int fd = ((vh_row_file *)context)->fd;
-    g_autofree size_t *late = g_new(size_t, count);
-    size_t late_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        const vh_disk_read *wanted = &reads[i];
-        if (preadv2(fd, &(struct iovec){wanted->out, wanted->size}, 1, (off_t)wanted->address,
-                    RWF_NOWAIT) == (ssize_t)wanted->size)
-            continue;
-        posix_fadvise(fd, (off_t)wanted->address, (off_t)wanted->size, POSIX_FADV_WILLNEED);
-        late[late_count++] = i;
-    }
-    for (size_t i = 0; i < late_count; i++)
-        VH_TRY(read_waiting(fd, &reads[late[i]]));
-    return VH_OK;
+    return vh_gatherer_read(((vh_row_file *)file)->gatherer, reads, count);
 }
 
 vh_disk vh_row_file_disk(vh_row_file *file)

@@ -98,21 +98,24 @@ void g_atomic_rc_box_release_full(gpointer mem_block, GDestroyNotify clear_func)
     REAL(g_atomic_rc_box_release_full)(mem_block, clear_func);
 }
 
-static GFunc _Atomic pooled_job; /* Only the thread that commits is in a pool. */
+typedef struct {
+    GFunc run;
+    gpointer user_data;
+} pooled_job;
 
-static void run_pooled_job(gpointer data, gpointer user_data)
+static void run_pooled_job(gpointer data, gpointer job)
 {
     __tsan_acquire(data);
-    pooled_job(data, user_data);
-    __tsan_release((void *)&pooled_job);
+    ((pooled_job *)job)->run(data, ((pooled_job *)job)->user_data);
+    __tsan_release(job);
 }
 
 GThreadPool *g_thread_pool_new(GFunc func, gpointer user_data, gint max_threads, gboolean exclusive,
                                GError **error)
 {
-    MEETING_AT(user_data);
-    pooled_job = func;
-    return REAL(g_thread_pool_new)(run_pooled_job, user_data, max_threads, exclusive, error);
+    pooled_job *job = g_memdup2(&(pooled_job){func, user_data}, sizeof *job);
+    MEETING_AT(job);
+    return REAL(g_thread_pool_new)(run_pooled_job, job, max_threads, exclusive, error);
 }
 
 gboolean g_thread_pool_push(GThreadPool *pool, gpointer data, GError **error)
@@ -123,7 +126,8 @@ gboolean g_thread_pool_push(GThreadPool *pool, gpointer data, GError **error)
 
 void g_thread_pool_free(GThreadPool *pool, gboolean immediate, gboolean wait_)
 {
-    MEETING_AT((void *)&pooled_job);
+    g_autofree pooled_job *job = pool->user_data;
+    MEETING_AT(job);
     REAL(g_thread_pool_free)(pool, immediate, wait_);
 }
 

@@ -136,7 +136,7 @@ static void a_refusal_is_reported_once_by_the_handle_or_else_by_flush(void **sta
     (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *client = sim_connect(sim);
-    g_autoptr(vh_variable) w = given_variable(client, "w", 6, 0);
+    vh_variable_free(given_variable(client, "w", 6, 0));
     for (int partitions = 0; partitions <= 2; partitions += 2) {
         vh_variable_spec other = {"w", VH_INT8, *VH_SHAPE(6), {partitions}};
         vh_pending *awaited, *abandoned, *unread;
