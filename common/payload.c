@@ -48,7 +48,8 @@ vh_status vh_payload_reserve(vh_payload *payload, size_t size, char **out)
         *out = extend_last_frame(payload, size);
     } else {
         /* Shared frames grow with the payload, so that one small piece stays cheap to keep. */
-        size_t room = size < VH_OWN_FRAME_BYTES ? MIN(payload->bytes, VH_CHUNK_BYTES - size) : 0;
+        size_t room =
+            size < VH_OWN_FRAME_BYTES ? MIN(3 * payload->bytes, VH_CHUNK_BYTES - size) : 0;
         vh_span frame;
         VH_TRY(vh_span_new(size + room, &frame));
         frame.size = size;

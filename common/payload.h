@@ -12,8 +12,8 @@
 /** With a buffer's header it is 256 KiB, and with LMDB's and our checksum it fits 64 pages. */
 #define VH_CHUNK_BYTES ((size_t)262080)
 
-/** From this size on, a piece is not packed with others. */
-#define VH_OWN_FRAME_BYTES ((size_t)8192)
+/** From this size on, a piece is not packed with others. A frame costs as much as such a copy. */
+#define VH_OWN_FRAME_BYTES ((size_t)64 << 10)
 
 /** Pieces that follow each other in one buffer share a frame of up to this size. */
 #define VH_JOINED_FRAME_BYTES (8 * VH_CHUNK_BYTES)

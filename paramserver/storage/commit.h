@@ -57,6 +57,8 @@ typedef struct vh_commit {
 
     GArray *deletions; /**< Of vh_key_range. Then come these, */
     GArray *records;   /**< and these, the root among them. */
+
+    bool reads_back; /**< The engine lacks the memory for its tables, so caches should keep this. */
 } vh_commit;
 
 vh_commit *vh_commit_new(uint64_t serial);

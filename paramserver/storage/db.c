@@ -175,10 +175,10 @@ static int finish_large(const vh_db *db, MDB_txn *txn)
 }
 
 /* The engine has these values in memory, so the page cache need not grow by a second copy. */
-static void uncache_growth(vh_db *db)
+static void uncache_growth(vh_db *db, const vh_commit *commit)
 {
     size_t used = used_bytes(db, &(MDB_stat){0});
-    if (used < db->uncached_bytes + CACHED_GROWTH || vh_row_file_is_used(db->rows))
+    if (used < db->uncached_bytes + CACHED_GROWTH || commit->reads_back)
         return;
     posix_fadvise(db->fd, (off_t)db->uncached_bytes, 0, POSIX_FADV_DONTNEED);
     db->uncached_bytes = used;
@@ -206,7 +206,7 @@ static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
         db->digest = w.digest;
     else
         vh_pages_restore_header(db->env, &header);
-    uncache_growth(db);
+    uncache_growth(db, commit);
     return code;
 }
 

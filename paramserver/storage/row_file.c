@@ -39,11 +39,6 @@ void vh_row_file_free(vh_row_file *file)
     g_free(file);
 }
 
-bool vh_row_file_is_used(const vh_row_file *file)
-{
-    return file->map != NULL;
-}
-
 void vh_row_file_unmap(const vh_row_file *file)
 {
     if (file->map)

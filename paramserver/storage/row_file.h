@@ -20,9 +20,6 @@ void vh_row_file_free(vh_row_file *file);
 
 vh_disk vh_row_file_disk(vh_row_file *file);
 
-/** Whether the file has held segments, which the page cache should keep. */
-bool vh_row_file_is_used(const vh_row_file *file);
-
 /** Gives back the pages of the map that LMDB has touched: after a commit, and amid its deletions.
  */
 void vh_row_file_unmap(const vh_row_file *file);

@@ -286,6 +286,7 @@ vh_status vh_depot_collect(vh_depot *depot, vh_commit *commit)
     for (guint i = 0; i < depot->deleted->len; i++)
         delete_records(commit, g_array_index(depot->deleted, vh_record_key, i));
     g_array_set_size(depot->deleted, 0);
+    commit->reads_back = depot->cold_bytes > 0;
     while (depot->changed.head)
         VH_TRY(store(depot, depot->changed.head->data, commit));
     return VH_OK;

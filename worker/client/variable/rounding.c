@@ -2,7 +2,7 @@
 
 #include "common/bfloat16.h"
 
-#define BLOCK (VH_OWN_FRAME_BYTES / sizeof(float))
+#define BLOCK ((size_t)2048)
 
 /* Counts, rates and running statistics are scalars or vectors, and need all their digits. */
 bool vh_variable_travels_rounded(const vh_variable *variable)
