@@ -84,4 +84,4 @@ static inline void vh_value_prefetch(const vh_value *value, size_t offset, size_
 }
 
 /** How many rows ahead to prefetch. */
-#define VH_PREFETCH_ROWS 8
+#define VH_PREFETCH_ROWS 16

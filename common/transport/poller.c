@@ -12,7 +12,7 @@
 #include "common/transport/context.h"
 
 /* Waking a sleeping core costs several small round trips, so poll first when that tends to pay. */
-#define POLL_SECONDS 200e-6
+#define POLL_SECONDS 500e-6
 #define SHORT_WAIT_SECONDS (2 * POLL_SECONDS) /* A wait that slept includes the waking. */
 #define MAX_CREDIT 4
 

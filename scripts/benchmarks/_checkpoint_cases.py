@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import varhold
+from benchmarks._memory import prepare_to_restore, touch_free_memory
 
 VARIABLES = 16
 
@@ -64,14 +65,17 @@ def tensorflow(reference: str, folder: str, mebibytes: str) -> None:
     try:
         session = tf.Session(f"grpc://{cluster['ps'][0]}")
         session.run(tf.global_variables_initializer())
+        touch_free_memory(2 * int(mebibytes))
         began = time.perf_counter()
         saver.save(session, f"{folder}/c", write_meta_graph=False)
         for path in Path(folder).iterdir():
             with path.open("rb") as file:
                 os.fsync(file.fileno())
-        saved = time.perf_counter()
+        save = time.perf_counter() - began
+        prepare_to_restore(Path(folder), int(mebibytes))
+        began = time.perf_counter()
         saver.restore(session, f"{folder}/c")
-        seconds = {"save": saved - began, "restore": time.perf_counter() - saved}
+        seconds = {"save": save, "restore": time.perf_counter() - began}
         print(json.dumps(seconds), flush=True)
     finally:
         for server in servers:

@@ -26,7 +26,7 @@
 #define PIECE_BYTES ((size_t)1 << 20)
 #define QUEUED_BYTES (8 * PIECE_BYTES)
 #define SHARED_FROM_BYTES 8192
-#define POLL_SECONDS 200e-6
+#define POLL_SECONDS 500e-6
 
 typedef struct line line;
 

@@ -3,9 +3,11 @@
 import os
 import subprocess
 import time
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from benchmarks._memory import prepare_to_restore, touch_free_memory
 from benchmarks.frame import REFERENCE, VARHOLD, Bench, Figures, Word, json_lines, print_table
 
 CASES = Path(__file__).with_name("_checkpoint_cases.py")
@@ -27,9 +29,11 @@ def varhold(bench: Bench, mebibytes: int) -> Figures:
     with bench.folder() as folder:
         with bench.servers(2) as cluster:
             json_lines(bench.python, CASES, "fill", cluster, mebibytes)
+            touch_free_memory(2 * mebibytes)
             save, memory = timed(VARHOLD, "save", folder / "c", "--cluster", cluster)
             (waits,) = json_lines(bench.python, CASES, "waits", cluster, VARHOLD, folder / "busy")
         with bench.servers(2) as cluster:
+            prepare_to_restore(folder, mebibytes)
             restore, more = timed(VARHOLD, "restore", folder / "c", "--cluster", cluster)
     return {"save": save, "restore": restore, "memory": max(memory, more), **waits}
 
@@ -40,15 +44,24 @@ def tensorflow(bench: Bench, mebibytes: int) -> Figures:
         return dict(result)
 
 
-def disk(bench: Bench, mebibytes: int) -> Figures:
-    """A plain write and sync, which bounds a restore too: the servers store what they get."""
-    block = os.urandom(BLOCK)
-    with bench.folder() as folder, open(folder / "plain", "wb", buffering=0) as file:
+def write_and_sync(path: Path, blocks: Iterable[bytes]) -> float:
+    with path.open("wb", buffering=0) as file:
         began = time.perf_counter()
-        for _ in range((mebibytes << 20) // BLOCK):
-            file.write(block)
+        file.writelines(blocks)
         os.fsync(file.fileno())
-        return dict.fromkeys(("save", "restore"), time.perf_counter() - began)
+        return time.perf_counter() - began
+
+
+def disk(bench: Bench, mebibytes: int) -> Figures:
+    """A save only writes and syncs. A restore must read the same bytes from the disk too."""
+    blocks = [os.urandom(BLOCK)] * ((mebibytes << 20) // BLOCK)
+    with bench.folder() as folder:
+        touch_free_memory(2 * mebibytes)
+        save = write_and_sync(folder / "plain", blocks)
+        prepare_to_restore(folder, mebibytes)
+        with (folder / "plain").open("rb", buffering=0) as file:
+            restore = write_and_sync(folder / "copy", iter(partial(file.read, BLOCK), b""))
+    return {"save": save, "restore": restore}
 
 
 def run(bench: Bench) -> None:
@@ -61,9 +74,9 @@ def run(bench: Bench) -> None:
         for verb in ("save", "restore"):
             speeds = [f"{size / side[verb]:,.0f}" for side in (ours, theirs, bare)]
             ratios = [f"{theirs[verb] / ours[verb]:.2f}x", f"{bare[verb] / ours[verb]:.0%}"]
-            rates.append([f"{verb} {name}", *speeds, *ratios])
+            rates.append([f"{verb} {name}", *speeds, *ratios, f"{bare['save'] / ours[verb]:.0%}"])
         waits = [f"{ours[key] * 1000:.1f}" for key in ("longest wait", "longest wait at rest")]
         costs.append([name, f"{ours['memory']:.0f}", *waits])
     titles = ["Checkpoint, 2 servers", "varhold, MiB/s", "TensorFlow", "Disk", "Ratio", "Of disk"]
-    print_table(titles, rates)
+    print_table([*titles, "Of writing alone"], rates)
     print_table(["Checkpoint", "Client, MiB", "Slowest update in a save, ms", "At rest"], costs)

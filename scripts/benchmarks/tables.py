@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks._memory import evict
 from benchmarks.frame import BUILD, VARHOLD, Bench, Word, json_lines, print_table
 
 FULL_ROWS = 50_000_000
@@ -59,11 +60,6 @@ def serving(data: Path, memory: int) -> Iterator[Server]:
             ps.kill()
 
 
-def evict(data: Path) -> None:
-    with (data / "data.mdb").open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 @contextmanager
 def evicting(data: Path) -> Iterator[None]:
     """Empties the store's page cache four times a second."""
@@ -71,9 +67,9 @@ def evicting(data: Path) -> Iterator[None]:
 
     def keep_evicting() -> None:
         while not ended.wait(0.25):
-            evict(data)
+            evict(data / "data.mdb")
 
-    evict(data)
+    evict(data / "data.mdb")
     thread = threading.Thread(target=keep_evicting)
     thread.start()
     try:
@@ -113,7 +109,7 @@ def larger_than_memory(bench: Bench, rows: int, memory: int) -> None:
                     server.memory(),
                 )
             index_bytes = server.status()["table_index_bytes"]
-        evict(data)
+        evict(data / "data.mdb")
         with serving(data, memory) as server:
             cold_restart = server.start_seconds
         with serving(data, machine_memory() * 7 // 8) as server:

@@ -86,16 +86,19 @@ static vh_status plan_read(reading *r, const vh_read *read, size_t index)
         r->values[index] = vh_tensor_ref(read->value);
 
     vh_tensor *target = r->values[index];
+    bool may_share = r->shared && !read->value && variable->slice_count == 1;
+    vh_tensor **shared_frame = may_share ? &r->shared[index] : NULL;
     if (variable->dtype != VH_STRING && !read->ids) {
-        add_box_sources(r, read, target, r->shared && !read->value ? &r->shared[index] : NULL);
+        add_box_sources(r, read, target, shared_frame);
         return VH_OK;
     }
     for (int i = 0; i < variable->slice_count; i++) {
         if (variable->dtype == VH_STRING)
             add_source(r, (vh_source){variable, i});
         else
-            add_source(r, (vh_source){variable, i, NULL,
-                                      vh_select_rows(r->arena, variable, i, &rows), target});
+            add_source(r,
+                       (vh_source){variable, i, NULL, vh_select_rows(r->arena, variable, i, &rows),
+                                   target, shared_frame});
     }
     return VH_OK;
 }
