@@ -1,5 +1,6 @@
 #include "paramserver/check/findings.h"
 
+#include "common/order.h"
 #include "proto/descriptor.pb-c.h"
 
 #define NAMES_IN_A_MESSAGE 3
@@ -332,11 +333,6 @@ void vh_findings_conclude(vh_findings *findings)
         continue;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 char **vh_findings_names(const vh_findings *findings, const char *kind)
 {
     GPtrArray *names = g_ptr_array_new();
@@ -346,7 +342,7 @@ char **vh_findings_names(const vh_findings *findings, const char *kind)
         if (g_str_has_prefix(name, kind))
             g_ptr_array_add(names, g_strdup((char *)name + strlen(kind)));
     }
-    g_ptr_array_sort(names, compare_names);
+    g_ptr_array_sort(names, vh_compare_texts_at);
     g_ptr_array_add(names, NULL);
     return (char **)g_ptr_array_free(names, FALSE);
 }

@@ -3,6 +3,7 @@
 
 #include "common/formats/input.h"
 #include "common/formats/text_proto.h"
+#include "common/order.h"
 #include "worker/graph/loading.h"
 
 #define SNIFFED_BYTES 256
@@ -67,18 +68,13 @@ static vh_status parse(vh_model *model, const ProtobufCMessageDescriptor *type, 
     return vh_proto_parse(model->arena, type, bytes.data, bytes.size, out);
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* The tags in order, with commas between them. Frees `tags`. */
 static char *join_tags(char **tags)
 {
     g_auto(GStrv) sorted = tags;
     for (char **tag = sorted; *tag; tag++)
         g_strstrip(*tag);
-    qsort(sorted, g_strv_length(sorted), sizeof *sorted, compare_texts);
+    qsort(sorted, g_strv_length(sorted), sizeof *sorted, vh_compare_texts_at);
     return g_strjoinv(",", sorted);
 }
 

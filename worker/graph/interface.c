@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/order.h"
 #include "worker/graph/loading.h"
 
 #define INIT_SIGNATURE "__saved_model_init_op"
@@ -15,12 +16,6 @@ const Vh__Tf__Collection *vh_model_collection(const vh_model *model, const char 
             return entry->value && entry->value->kind_case == kind ? entry->value : NULL;
     }
     return NULL;
-}
-
-/* Ports and signatures both start with their key. */
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 static vh_status add_port(const vh_model *model, vh_model_port port, GArray *ports)
@@ -71,7 +66,7 @@ static vh_status read_ports(const vh_model *model, Vh__Tf__TensorInfoEntry *cons
     g_autoptr(GArray) ports = g_array_new(false, false, sizeof(vh_model_port));
     for (size_t i = 0; i < entry_count; i++)
         VH_TRY(add_ports(model, entries[i]->key, entries[i]->value, ports));
-    g_array_sort(ports, compare_keys);
+    g_array_sort(ports, vh_compare_texts_at);
     *out = VH_KEEP_ARRAY(model, ports, count);
     return VH_OK;
 }
@@ -84,7 +79,7 @@ static vh_status read_signature(const vh_model *model, const Vh__Tf__SignatureDe
     VH_TRY(read_ports(model, def->outputs, def->n_outputs, &out->outputs, &out->output_count));
     for (size_t i = 0; i < def->n_defaults; i++) {
         vh_model_port *port = bsearch(&def->defaults[i]->key, out->inputs, out->input_count,
-                                      sizeof *port, compare_keys);
+                                      sizeof *port, vh_compare_texts_at);
         if (port)
             port->default_value = def->defaults[i]->value;
     }
@@ -108,7 +103,7 @@ static vh_status read_signatures(vh_model *model, GPtrArray *inits)
         else if (signature.output_count)
             g_ptr_array_add(inits, (void *)signature.outputs[0].output.node);
     }
-    g_array_sort(signatures, compare_keys);
+    g_array_sort(signatures, vh_compare_texts_at);
     model->signatures = VH_KEEP_ARRAY(model, signatures, &model->signature_count);
     return VH_OK;
 }
@@ -181,7 +176,8 @@ vh_status vh_model_read_interface(vh_model *model)
 vh_status vh_model_find_signature(const vh_model *model, const char *key,
                                   const vh_model_signature **out)
 {
-    *out = bsearch(&key, model->signatures, model->signature_count, sizeof **out, compare_keys);
+    *out =
+        bsearch(&key, model->signatures, model->signature_count, sizeof **out, vh_compare_texts_at);
     if (*out)
         return VH_OK;
     g_autoptr(GString) keys = g_string_new(model->signature_count ? "" : "none");

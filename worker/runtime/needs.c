@@ -82,16 +82,11 @@ static int list_key(void *key, void *node, void *context)
     return false;
 }
 
-static int compare_text(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
 vh_status vh_find_needed(vh_lowering *lowering, const vh_plan_request *request)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    g_autoptr(GTree) unsupported = g_tree_new(compare_text);
-    g_autoptr(GTree) unfed = g_tree_new(compare_text);
+    g_autoptr(GTree) unsupported = g_tree_new((GCompareFunc)g_strcmp0);
+    g_autoptr(GTree) unfed = g_tree_new((GCompareFunc)g_strcmp0);
     search_graph(&(search){lowering, seen, unsupported, unfed},
                  lowering->plan->runtime->model->graph, request);
 

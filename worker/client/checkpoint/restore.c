@@ -3,6 +3,7 @@
 
 #include "common/formats/checkpoint/rows.h"
 #include "common/options.h"
+#include "common/order.h"
 #include "varhold/snapshot.h"
 #include "varhold/transaction.h"
 #include "worker/client/checkpoint/columns.h"
@@ -236,11 +237,6 @@ static vh_status plan_records(restoring *self)
     return plan_record(self, VH_HIDDEN_PREFIX VH_FOREIGN_HEADER_KEY, value);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static vh_status find_missing(restoring *self)
 {
     for (size_t i = 0; i < self->stored.count; i++) {
@@ -250,7 +246,7 @@ static vh_status find_missing(restoring *self)
             vh_selection_takes(&self->selection, key))
             g_ptr_array_add(self->missing, g_strdup(name));
     }
-    g_ptr_array_sort(self->extra, compare_names);
+    g_ptr_array_sort(self->extra, vh_compare_texts_at);
     const GPtrArray *missing = self->missing, *extra = self->extra;
     if (self->options.strict && missing->len > 0)
         return vh_fail(VH_MISMATCH, "it lacks %u of the store's variables, such as '%s'",
