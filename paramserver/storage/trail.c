@@ -78,7 +78,7 @@ static vh_status reserve(vh_trail *trail, size_t more)
     vh_span larger;
     VH_TRY(vh_span_new(capacity, &larger));
     larger.size = trail->open.size;
-    if (larger.size > 0)
+    if (trail->open.data)
         memcpy(larger.data, trail->open.data, larger.size);
     vh_span_clear(&trail->open);
     trail->open = larger;

@@ -62,8 +62,8 @@ def other_cases(client: varhold.Client) -> Iterator[Case]:
     yield Case("counter", "count", "counter")
     yield Case("counter, pipelined", "start_count", "counter", burst=1000)
     # As in the baseline, every row and slot has memory before the timing starts.
-    adagrad = varhold.Adagrad(0.1, initial_accumulator_value=1)
-    client.create("table", shape=(ROWS, WIDTH), optimizer=adagrad).push(1)
+    optimizer = varhold.Adagrad(0.1, initial_accumulator_value=1)
+    client.create("table", shape=(ROWS, WIDTH), optimizer=optimizer).push(1)
     for ids in (16, IDS):
         gather, adagrad = ("gather", "adagrad") if ids == IDS else ("", "")
         yield Case(f"gather {ids} rows", "read_new", "table", gather, ids)

@@ -1,0 +1,164 @@
+"""Usage: _feature_cases.py JOB TIMES VARHOLD FOLDER. Prints one JSON object for each feature."""
+
+import json
+import multiprocessing
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import varhold
+from benchmarks._memory import touch_free_memory
+
+# The usual sizes.
+VARIABLE_BYTES = 32 << 20
+VARIABLES = 2000
+TABLE_ROWS = 200_000
+TEXT_ROWS = 5000
+LAYERS = 30
+
+WIDTH = 32
+FORMATS = ("bundle", "c.safetensors", "c.npz")
+
+
+def peak_of(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+
+
+@dataclass
+class Meter:
+    program: str
+    server: int
+    cluster: str
+
+    @contextmanager
+    def timed(self, label: str, peak: Callable[[], float]) -> Iterator[None]:
+        for pid in (self.server, os.getpid()):
+            Path(f"/proc/{pid}/clear_refs").write_text("5")  # Starts the peak anew.
+        began = time.perf_counter()
+        yield
+        seconds = time.perf_counter() - began
+        memory = {"client": peak(), "server": peak_of(self.server)}
+        print(json.dumps({"label": label, "seconds": seconds, **memory}), flush=True)
+
+    def python(self, label: str, call: Callable[[], object]) -> None:
+        with self.timed(f"Python: {label}", lambda: peak_of(os.getpid())):
+            call()
+
+    def shell(self, line: str) -> None:
+        # A child of this process would report this one's peak memory as its own.
+        words = ["/usr/bin/time", "-f", "%M", "-o", "peak", self.program, *line.split()]
+        place = {**os.environ, "VARHOLD_CLUSTER": self.cluster, "VARHOLD_LOG": "error"}
+        label = f"varhold {line.split(' --feed')[0]}"
+        with self.timed(label, lambda: int(Path("peak").read_text()) / 1024):
+            subprocess.run(words, env=place, stdout=subprocess.DEVNULL, check=True)
+
+
+def whole_store(meter: Meter, client: varhold.Client) -> None:
+    meter.python("publish", lambda: client.publish("topic", client.variables()))
+    meter.python("snapshot", lambda: client.snapshot().close())
+    meter.python("save", lambda: client.save("saved"))
+    meter.python("restore", lambda: client.restore("saved"))
+    for path in FORMATS:
+        meter.shell(f"save {path}")
+        meter.shell(f"inspect {path} --verify")
+        meter.shell(f"restore {path}")
+    meter.shell("inspect bundle --compare saved")
+    for line in ("ls", "status --interval 0.01", "check", "rm *"):
+        meter.shell(line)
+
+
+def one_variable(meter: Meter, client: varhold.Client, times: int) -> None:
+    value = np.ones(times * VARIABLE_BYTES // 4, np.float32)
+    meter.python("create", lambda: client.create("w", value, optimizer=varhold.Adagrad()))
+    meter.python("read", client["w"].read)
+    meter.python("assign", lambda: client["w"].assign(value))
+    meter.python("push", lambda: client["w"].push(value))
+    meter.shell("get w -o w.npy")
+    meter.shell("put w w.npy")
+    whole_store(meter, client)
+
+
+def many_variables(meter: Meter, client: varhold.Client, times: int) -> None:
+    value = np.ones(WIDTH, np.float32)
+    values = {f"layer{number}/bias": value for number in range(times * VARIABLES)}
+
+    def create() -> None:
+        for name in values:
+            client.create(name, value, optimizer=varhold.Adagrad(), wait=False)
+        client.flush()
+
+    meter.python("create", create)
+    meter.python("read", lambda: client.read(client.variables()))
+    meter.python("push", lambda: client.push(dict.fromkeys(client.variables(), value)))
+    whole_store(meter, client)
+
+
+def table(meter: Meter, client: varhold.Client, times: int) -> None:
+    ids = np.random.default_rng(0).integers(1 << 62, size=times * TABLE_ROWS)
+    rows = np.ones((len(ids), WIDTH), np.float32)
+    users = client.create_table("users", WIDTH, optimizer=varhold.Adagrad())
+    meter.python("gather new ids", lambda: (users.gather(ids), client.flush()))
+    meter.python("pooled gather", lambda: users.gather(ids, offsets=np.arange(0, len(ids), 10)))
+    meter.python("push", lambda: users.push(rows, ids))
+    meter.python("scan", lambda: sum(len(page.ids) for page in users))
+    meter.shell("get users -o users.npz")
+    meter.shell("put users users.npz")
+    whole_store(meter, client)
+
+
+def text_files(meter: Meter, client: varhold.Client, times: int) -> None:
+    client.create("w", np.random.default_rng(0).random((times * TEXT_ROWS, WIDTH), np.float32))
+    for path in ("w.csv", "w.json"):
+        meter.shell(f"get w -o {path}")
+        meter.shell(f"put w {path}")
+
+
+def write_model(layers: int) -> None:
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_eager_execution()
+    x = tf.placeholder(tf.float32, [None, WIDTH], "x")
+    for number in range(layers):
+        x = tf.tanh(x @ tf.get_variable(f"w{number}", [WIDTH, WIDTH], use_resource=True))
+    tf.train.AdamOptimizer().minimize(tf.reduce_mean(x * x, name="loss"), name="train")
+    tf.train.Saver().export_meta_graph("model.meta")
+
+
+def model(meter: Meter, client: varhold.Client, times: int) -> None:
+    writer = multiprocessing.get_context("spawn").Process(target=write_model, args=[times * LAYERS])
+    writer.start()
+    writer.join()
+    np.save("x.npy", x := np.ones((1024, WIDTH), np.float32))
+    meter.shell("inspect model.meta")
+    meter.shell("train model.meta --feed x=x.npy --batch 64 --steps 100 --target train")
+    for command in ("run", "eval"):
+        meter.shell(f"{command} model.meta --feed x=x.npy --fetch loss")
+    meter.shell("export model.meta out/model")
+    meter.python("load and run", lambda: client.session("model.meta").run("loss", {"x": x}))
+
+
+def main(job: str, times: str, program: str, folder: str) -> None:
+    os.chdir(folder)
+    words = [program, "ps", "--data", "store", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            meter = Meter(program, server.pid, server.stdout.readline().split()[-1])
+            touch_free_memory(4096)
+            with varhold.connect(meter.cluster) as client:
+                globals()[job.replace(" ", "_")](meter, client, int(times))
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
