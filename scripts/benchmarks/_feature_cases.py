@@ -106,7 +106,12 @@ def table(meter: Meter, client: varhold.Client, times: int) -> None:
     ids = np.random.default_rng(0).integers(1 << 62, size=times * TABLE_ROWS)
     rows = np.ones((len(ids), WIDTH), np.float32)
     users = client.create_table("users", WIDTH, optimizer=varhold.Adagrad())
-    meter.python("gather new ids", lambda: (users.gather(ids), client.flush()))
+
+    def admit() -> None:
+        users.gather(ids)
+        client.flush()
+
+    meter.python("gather new ids", admit)
     meter.python("pooled gather", lambda: users.gather(ids, offsets=np.arange(0, len(ids), 10)))
     meter.python("push", lambda: users.push(rows, ids))
     meter.python("scan", lambda: sum(len(page.ids) for page in users))
