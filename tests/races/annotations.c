@@ -113,7 +113,7 @@ static void run_pooled_job(gpointer data, gpointer job)
 GThreadPool *g_thread_pool_new(GFunc func, gpointer user_data, gint max_threads, gboolean exclusive,
                                GError **error)
 {
-    pooled_job *job = g_memdup2(&(pooled_job){func, user_data}, sizeof *job);
+    pooled_job *job = REAL(g_memdup2)(&(pooled_job){func, user_data}, sizeof *job);
     MEETING_AT(job);
     return REAL(g_thread_pool_new)(run_pooled_job, job, max_threads, exclusive, error);
 }
@@ -126,8 +126,7 @@ gboolean g_thread_pool_push(GThreadPool *pool, gpointer data, GError **error)
 
 void g_thread_pool_free(GThreadPool *pool, gboolean immediate, gboolean wait_)
 {
-    g_autofree pooled_job *job = pool->user_data;
-    MEETING_AT(job);
+    MEETING_AT(pool->user_data);
     REAL(g_thread_pool_free)(pool, immediate, wait_);
 }
 
