@@ -101,7 +101,7 @@ def larger_than_memory(bench: Bench, rows: int, memory: int) -> None:
         with serving(data, memory) as server:
             fill_seconds = server.work("fill", rows)[1]
             filled_bytes = disk_bytes(data)
-            server.work("train", rows, seconds)  # Brings the hot rows in.
+            server.work("train", rows, 5 * seconds)  # Until the hot rows fill the memory.
             runs["bounded, with the page cache"] = (*train(server, rows, seconds), server.memory())
             with evicting(data):
                 runs["bounded, page cache evicted"] = (
