@@ -229,6 +229,16 @@ static const struct change_kind {
     [VH_WIRE_OP(REMOVE)] = {true, check_update, update},
 };
 
+static bool is_known(const vh_wire_op *op)
+{
+    return (size_t)op->kind < G_N_ELEMENTS(kinds) && kinds[op->kind].known;
+}
+
+bool vh_change_can_be_prepared(const vh_wire_op *op)
+{
+    return is_known(op) && !kinds[op->kind].in_place;
+}
+
 vh_status vh_changes_check(vh_job *job, vh_txn *txn, vh_outcome *outcome, vh_changes **out)
 {
     const vh_request *request = job->request;
@@ -240,8 +250,8 @@ vh_status vh_changes_check(vh_job *job, vh_txn *txn, vh_outcome *outcome, vh_cha
     for (; changes->current < request->n_changes; changes->current++) {
         const vh_wire_op *op = request->changes[changes->current];
         job->reply->subject = op->part;
-        VH_REQUIRE((size_t)op->kind < G_N_ELEMENTS(kinds) && kinds[op->kind].known);
-        VH_REQUIRE(request->finish == VH_FINISH(APPLY) || !kinds[op->kind].in_place);
+        VH_REQUIRE(is_known(op));
+        VH_REQUIRE(request->finish == VH_FINISH(APPLY) || vh_change_can_be_prepared(op));
         if (kinds[op->kind].check)
             VH_TRY(kinds[op->kind].check(changes, op));
     }

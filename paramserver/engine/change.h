@@ -19,3 +19,6 @@ void vh_changes_replace(vh_engine *engine, vh_txn *txn, vh_wire_op *const *ops, 
 
 /** Refuses a step that would leave a gap, as one does that was sent behind a refused one. */
 VH_NODISCARD vh_status vh_step_check(uint64_t done, uint64_t step);
+
+/** Whether a transaction may store the change, to make it once it is decided. */
+bool vh_change_can_be_prepared(const vh_wire_op *op);

@@ -1,6 +1,7 @@
 #include "paramserver/engine/records.h"
 
 #include "paramserver/engine/catalog.h"
+#include "paramserver/engine/change.h"
 #include "paramserver/engine/journal.h"
 #include "paramserver/engine/lease.h"
 #include "paramserver/engine/txn.h"
@@ -139,6 +140,10 @@ static vh_status load_txn(vh_engine *engine, const vh_record_key *key, const voi
     const Vh__Stored__Transaction *record = message;
     if (key->length != 2 || key->fields[0] != record->lease || key->fields[1] != record->serial)
         return makes_no_sense();
+    for (size_t i = 0; i < record->n_changes; i++) {
+        if (!vh_change_can_be_prepared(record->changes[i]))
+            return makes_no_sense();
+    }
     vh_txn_new(engine, record);
     return VH_OK;
 }

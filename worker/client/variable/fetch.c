@@ -166,6 +166,8 @@ static vh_status deliver(stream *s)
     vh_payload_reader reader = {&query->answer};
     for (size_t i = 0; i < query->reply->n_sizes; i++)
         VH_TRY(deliver_op(s, &reader, query->reply->sizes[i]));
+    if (s->queries.length == 0 && s->delivered.index < s->n_sources)
+        return vh_fail(VH_CORRUPT, "the server %s sent less than was asked for", s->channel->name);
     return VH_OK;
 }
 
