@@ -110,7 +110,8 @@ vh_status vh_segment_cut_piece(const vh_segment *segment, vh_span *out)
 vh_status vh_segment_add_piece(vh_segment *segment, uint64_t first, const char *piece, size_t size)
 {
     size_t each = LISTED_BYTES + segment->geometry.stride, count = size / each;
-    if (first != segment->count || size % each || count >= segment->geometry.capacity - first)
+    if (first != segment->count || size % each || count == 0 ||
+        count >= segment->geometry.capacity - first)
         return damaged(segment, "a piece does not fit");
     copy_piece(segment, segment->count, count, (char *)piece, false);
     segment->stored = segment->frozen = segment->count += count;
