@@ -134,7 +134,8 @@ bool vh_reserve_restock(vh_reserve *reserve)
     bool shrank = reserve->live_bytes + STEP < before;
     if (!shrank && reserve->held >= reserve->wanted)
         return false;
-    return idle_bytes(reserve) > available_bytes(reserve) + 2 * STEP;
+    /* Half, since another shard on this disk may just have given back as much. */
+    return idle_bytes(reserve) > available_bytes(reserve) / 2 + 2 * STEP;
 }
 
 /* Where holes are unknown, the pages just stay LMDB's. */
