@@ -202,6 +202,8 @@ static vh_status apply_contents(vh_engine *engine, vh_part *part, const vh_recor
 static vh_status load_contents(vh_engine *engine, const vh_record_key *key, const char *data,
                                size_t size)
 {
+    if (size == 0)
+        return makes_no_sense();
     bool is_chunk = key->table == VH_TABLE_PART;
     uint64_t serial = key->fields[is_chunk ? 3 : VH_SEGMENT_SERIAL];
     vh_part *part =
