@@ -1,8 +1,11 @@
 """`varhold check`, from finding damage to saving the rest."""
 
 import json
+import subprocess
 
 import numpy as np
+
+from conftest import ROOT
 
 MARK = np.float32(1234.5)
 
@@ -50,3 +53,13 @@ def test_a_store_in_use_is_checked_through_its_servers(shell):
     shell("put", "w", shell.save("w.npy", np.ones(3)), "--cluster", server.address)
     assert "in use" in shell.error("check", "--data", "store")
     assert shell.json("check", "--cluster", server.address)["whole_variables"] == 1
+
+
+def test_running_servers_find_a_store_with_every_kind_of_record_whole(shell):
+    fixture = ROOT / "tests" / "fixtures" / "format-1.tar.gz"
+    subprocess.run(["tar", "xzmof", fixture], cwd=shell.folder, check=True)
+    stopped = shell.json("check", "--data", "store")
+    shards = sorted((shell.folder / "store").glob("shard-*"))
+    cluster = ",".join(shell.server(shard).address for shard in shards)
+    assert stopped["whole"]
+    assert shell.json("check", "--cluster", cluster) == stopped

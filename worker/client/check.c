@@ -13,7 +13,7 @@ static vh_status look_for_parts(const vh_variable *variable, int *shard)
         *shard = variable->slices[slice].shard;
         g_autoptr(vh_query) query =
             vh_query_new(variable->client->shards[*shard], VH_REQUEST(READ));
-        for (int plane = 0; plane <= vh_variable_slot_count(variable); plane++)
+        for (int plane = 0; plane < vh_variable_plane_count(variable); plane++)
             vh_query_add(query, VH_WIRE_OP(STAT))->part = variable->slices[slice].part + plane;
         VH_TRY(vh_query_ask(query));
     }

@@ -54,6 +54,12 @@ bool vh_variable_has_part(const vh_variable *variable, uint64_t part);
 bool vh_variable_has_same_slices(const vh_variable *a, const vh_variable *b);
 int vh_variable_slot_count(const vh_variable *variable);
 
+/** The parts that each slice has on its server. A table's slots are inside its rows. */
+static inline int vh_variable_plane_count(const vh_variable *variable)
+{
+    return variable->table ? 1 : 1 + vh_variable_slot_count(variable);
+}
+
 /** Fails unless `variable` is a handle of `client` that can be written. */
 VH_NODISCARD vh_status vh_variable_check_writable(const vh_variable *variable,
                                                   const vh_client *client);

@@ -122,7 +122,7 @@ static vh_status stage_new_slice(vh_transaction *transaction, const vh_variable 
 
 void vh_batch_drop_parts(vh_batch *batch, const vh_variable *variable)
 {
-    int planes = variable->table ? 1 : 1 + vh_variable_slot_count(variable);
+    int planes = vh_variable_plane_count(variable);
     for (int slice = 0; slice < variable->slice_count; slice++) {
         for (int plane = 0; plane < planes; plane++)
             vh_batch_change(batch, VH_WIRE_OP(DROP), variable, slice, plane);
