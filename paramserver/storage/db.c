@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lmdb.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -150,13 +149,13 @@ static int extend_file(vh_db *db, const writer *w)
 
 typedef struct {
     int fd;
-    atomic_bool ended;
+    GAsyncQueue *end; /* Unlike a flag, it cuts a sleep short. */
 } write_behind;
 
 static void *send_to_disk(void *context)
 {
-    write_behind *job = context;
-    for (; !job->ended; g_usleep(1000))
+    const write_behind *job = context;
+    while (!g_async_queue_timeout_pop(job->end, G_TIME_SPAN_MILLISECOND))
         sync_file_range(job->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return NULL;
 }
@@ -164,11 +163,11 @@ static void *send_to_disk(void *context)
 /* LMDB writes every page before it syncs any, which would leave the disk idle meanwhile. */
 static int finish_large(const vh_db *db, MDB_txn *txn)
 {
-    write_behind job = {db->fd};
-
+    g_autoptr(GAsyncQueue) end = g_async_queue_new();
+    write_behind job = {db->fd, end};
     GThread *thread = g_thread_try_new("varhold-disk", send_to_disk, &job, NULL);
     int code = mdb_txn_commit(txn);
-    job.ended = true;
+    g_async_queue_push(end, &job);
     if (thread)
         g_thread_join(thread);
     return code;
@@ -287,7 +286,8 @@ static vh_status db_init(vh_db *db, const char *dir)
     /* The map costs only addresses. Twice the disk leaves room for that to grow. */
     size_t map_bytes = CLAMP(2 * disk.f_blocks * disk.f_frsize, (size_t)64 << 30, (size_t)2 << 40);
     VH_TRY(check(mdb_env_set_mapsize(db->env, map_bytes), "open"));
-    VH_TRY(check(mdb_env_open(db->env, dir, MDB_NOLOCK, 0600), "open"));
+    /* Replacing a value reads only its first page through the map. */
+    VH_TRY(check(mdb_env_open(db->env, dir, MDB_NOLOCK | MDB_NORDAHEAD, 0600), "open"));
     struct stat file;
     mdb_env_get_fd(db->env, &db->fd);
     if (fcntl(db->fd, F_SETFD, FD_CLOEXEC) != 0 || fstat(db->fd, &file) != 0)

@@ -62,7 +62,6 @@ static void find_map(vh_row_file *file, char *large_value)
     memcpy(&page, large_value - PAGE_HEADER_BYTES, sizeof page);
     file->map = large_value - PAGE_HEADER_BYTES - page * tree.ms_psize;
     file->map_bytes = info.me_mapsize;
-    madvise(file->map, file->map_bytes, MADV_RANDOM);
 }
 
 static int look_up(MDB_env *env, const vh_record_key *key, MDB_val *value)
