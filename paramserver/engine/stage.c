@@ -8,6 +8,9 @@
 #include "paramserver/rules/formula.h"
 #include "paramserver/table/requests.h"
 
+/* A larger value is copied out of its frames, into huge pages, which are quicker to read. */
+#define ADOPTED_BYTES ((size_t)32 << 20)
+
 vh_status vh_stage_find(const vh_txn *txn, uint64_t id, vh_part **out)
 {
     *out = txn ? g_hash_table_lookup(txn->staged, &id) : NULL;
@@ -107,6 +110,8 @@ static vh_status fill(vh_job *job, vh_txn *txn, const vh_wire_op *op)
     for (size_t done = 0; done < op->bytes; done += VH_CHUNK_BYTES) {
         vh_span piece;
         VH_TRY(vh_payload_take(&job->input, MIN(op->bytes - done, VH_CHUNK_BYTES), &piece));
+        if (value->bytes > ADOPTED_BYTES)
+            piece.owner = NULL;
         vh_runs runs;
         vh_runs_start(&runs, &value->shape, &box, vh_dtype_size(value->dtype), op->offset + done,
                       piece.size);

@@ -112,8 +112,10 @@ vh_status vh_batch_pack(const vh_batch *batch, const vh_tensor *value,
     size_t start = 0;
     bool shares =
         batch->shares && all.owner && !scalar && vh_selection_is_contiguous(selection, &start);
+    /* A server keeps an operand that fits a frame in one piece, and larger ones chunk by chunk. */
+    size_t most = !batch->rounds && size <= VH_JOINED_FRAME_BYTES ? size : VH_CHUNK_BYTES;
     for (size_t done = 0, piece; done < size; done += piece) {
-        piece = MIN(size - done, VH_CHUNK_BYTES);
+        piece = MIN(size - done, most);
         if (batch->rounds) {
             VH_TRY(vh_draft_add_rounded(draft, selection, offset + done, piece, all.data));
             continue;
