@@ -257,6 +257,35 @@ static void what_dead_clients_and_old_versions_held_is_freed(void **state)
         assert_in_range(sim_disk_bytes(sim, server), 2 * SHARE, 2 * SHARE + 2000);
 }
 
+static void a_large_assign_reaches_the_disk_once(void **state)
+{
+    (void)state;
+    size_t bytes = (size_t)34 << 20;
+    g_autoptr(vh_sim) sim = sim_new(1, 1);
+    vh_client *client = sim_connect(sim);
+    g_autoptr(vh_variable) w = given_variable(client, "w", (int64_t)bytes / 4, 1);
+    for (int round = 1; round <= 2; round++) {
+        assert_ok(assign_to_all(w, (float)round, round == 1 ? 0 : VH_NO_WAIT));
+        assert_ok(vh_client_flush(client));
+        assert_in_range(sim_counts_of(sim)->committed_bytes, round * bytes, round * bytes + 65536);
+        sim_crash(sim, 0, 0);
+        assert_true(value_of(w) == round);
+    }
+}
+
+static void an_assign_that_fits_a_message_needs_no_room_for_a_copy(void **state)
+{
+    (void)state;
+    g_autoptr(vh_sim) sim = sim_new(1, 1);
+    sim_set_memory(sim, (size_t)12 << 20);
+    sim_crash(sim, 0, 0);
+    g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 2 << 20, 1);
+    assert_ok(assign_to_all(w, 1, 0));
+    assert_ok(assign_to_all(w, 2, 0));
+    sim_crash(sim, 0, 0);
+    assert_true(value_of(w) == 2);
+}
+
 int main(void)
 {
     /* cmocka cannot jump out of an actor's stack. */
@@ -267,6 +296,8 @@ int main(void)
         cmocka_unit_test(of_racing_compare_and_assigns_only_those_that_say_so_happen),
         cmocka_unit_test(a_published_version_is_whole_though_its_publisher_dies),
         cmocka_unit_test(what_dead_clients_and_old_versions_held_is_freed),
+        cmocka_unit_test(a_large_assign_reaches_the_disk_once),
+        cmocka_unit_test(an_assign_that_fits_a_message_needs_no_room_for_a_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

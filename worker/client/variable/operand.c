@@ -2,8 +2,6 @@
 
 #include "worker/client/variable/rounding.h"
 
-/* Past this much in one call, operands are staged first, so that no message outgrows the window. */
-#define INLINE_BYTES ((size_t)32 << 20)
 #define LEAST_STAGED_BYTES ((size_t)8 << 10)
 
 static vh_status add_operand(vh_batch *batch, const vh_variable *variable, int shard,
@@ -11,7 +9,7 @@ static vh_status add_operand(vh_batch *batch, const vh_variable *variable, int s
                              const vh_selection *selection)
 {
     op->has_operand = true;
-    if (batch->inline_bytes + selection->bytes <= INLINE_BYTES ||
+    if (batch->inline_bytes + selection->bytes <= VH_INLINE_BYTES ||
         selection->bytes < LEAST_STAGED_BYTES) {
         batch->inline_bytes += op->bytes = selection->bytes;
         return vh_batch_pack(batch, operand, selection, 0, selection->bytes,

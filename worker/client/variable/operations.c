@@ -3,9 +3,13 @@
 #include "common/tensor.h"
 #include "worker/client/table/handle.h"
 #include "worker/client/variable/errand.h"
+#include "worker/client/variable/operand.h"
 #include "worker/client/variable/transaction.h"
 
 #define MOVED_AT_ONCE ((size_t)16 << 20)
+
+/* A larger value that is waited for is staged, so that its commits overlap its transfer. */
+#define OVERLAPPED_BYTES ((size_t)6 << 20)
 
 /* Unlike in a vh_update, a scalar stands for all elements only if `any_scalar`. */
 static vh_status update_one(vh_update update, bool any_scalar, unsigned flags)
@@ -61,7 +65,7 @@ static vh_status check_replacement(const vh_variable *variable, const vh_tensor 
     return vh_variable_check_value(variable, value, &variable->shape);
 }
 
-static vh_status assign_across_servers(const vh_errand *errand, unsigned flags, vh_variable **made)
+static vh_status replace_until_done(const vh_errand *errand, unsigned flags, vh_variable **made)
 {
     (void)made;
     vh_status status;
@@ -72,6 +76,21 @@ static vh_status assign_across_servers(const vh_errand *errand, unsigned flags, 
     return status;
 }
 
+static vh_status assign_on_one_server(const vh_variable *variable, const vh_tensor *value,
+                                      unsigned flags)
+{
+    /* An operand too large for a message would be staged too, and so reach the disk twice. */
+    size_t bytes = variable->table ? 0 : vh_variable_bytes(variable);
+    if (bytes > (flags & VH_NO_WAIT ? VH_INLINE_BYTES : OVERLAPPED_BYTES)) {
+        VH_TRY(check_replacement(variable, value));
+        vh_status status = replace_until_done(&(vh_errand){NULL, variable, value}, flags, NULL);
+        /* A server with no room to stage it can still take it in a message. */
+        if (status != VH_LIMIT || bytes > VH_INLINE_BYTES)
+            return status;
+    }
+    return update_one((vh_update){VH_ASSIGN, {variable}, value}, false, flags);
+}
+
 vh_status vh_variable_assign(const vh_variable *variable, const vh_tensor *value, unsigned flags)
 {
     VH_REQUIRE(variable);
@@ -79,9 +98,9 @@ vh_status vh_variable_assign(const vh_variable *variable, const vh_tensor *value
     for (int i = 1; i < variable->slice_count; i++)
         on_one_server &= variable->slices[i].shard == variable->slices[0].shard;
     if (on_one_server)
-        return update_one((vh_update){VH_ASSIGN, {variable}, value}, false, flags);
+        return assign_on_one_server(variable, value, flags);
     VH_TRY(check_replacement(variable, value));
-    return vh_errand_do(&(vh_errand){assign_across_servers, variable, value}, flags, NULL);
+    return vh_errand_do(&(vh_errand){replace_until_done, variable, value}, flags, NULL);
 }
 
 static vh_status ask_and_assign(const vh_errand *errand, unsigned flags, vh_variable **made)
