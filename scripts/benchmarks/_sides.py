@@ -93,7 +93,8 @@ def bare(bench: Bench, labels: Sequence[str]) -> Found:
                 words = BUILD / "bin" / "bench-bare", "lmdb", work.size, folder, budget(bench)
                 (found[label]["LMDB"],) = json_lines(*words)
         if work.kind == "adagrad":
-            seconds_per_byte = checkpoints.disk(bench, 256)["save"] / (256 * MIB)
+            with bench.folder() as folder:
+                seconds_per_byte = checkpoints.write_plainly(folder / "plain", 256) / (256 * MIB)
             found[label]["Disk"] = {"median": seconds_per_byte * (work.size + ID_BYTES)}
     return found
 

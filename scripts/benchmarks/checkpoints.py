@@ -52,12 +52,16 @@ def write_and_sync(path: Path, blocks: Iterable[bytes]) -> float:
         return time.perf_counter() - began
 
 
+def write_plainly(path: Path, mebibytes: int) -> float:
+    blocks = [os.urandom(BLOCK)] * ((mebibytes << 20) // BLOCK)
+    touch_free_memory(2 * mebibytes)
+    return write_and_sync(path, blocks)
+
+
 def disk(bench: Bench, mebibytes: int) -> Figures:
     """A save only writes and syncs. A restore must read the same bytes from the disk too."""
-    blocks = [os.urandom(BLOCK)] * ((mebibytes << 20) // BLOCK)
     with bench.folder() as folder:
-        touch_free_memory(2 * mebibytes)
-        save = write_and_sync(folder / "plain", blocks)
+        save = write_plainly(folder / "plain", mebibytes)
         prepare_to_restore(folder, mebibytes)
         with (folder / "plain").open("rb", buffering=0) as file:
             restore = write_and_sync(folder / "copy", iter(partial(file.read, BLOCK), b""))
