@@ -97,8 +97,8 @@ typedef struct vh_difference {
 } vh_difference;
 
 /**
- * Holds the tensor of `a` whole. Columns of saved tables are both held, and compared in the order
- * of their ids.
+ * If either is saved in slices, it holds the tensor of `a` whole. Columns of saved tables are both
+ * held, and compared in the order of their ids.
  *
  * @retval VH_MISMATCH Their types or shapes differ.
  */

@@ -15,6 +15,7 @@ VH_NODISCARD vh_status vh_row_reader_next(vh_row_reader *reader, int64_t count, 
 
 /** Accepts NULL. */
 void vh_row_reader_free(vh_row_reader *reader);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_row_reader, vh_row_reader_free)
 
 /**
  * If the tensor is a column of a table that varhold saved, reads it with its rows in the order of

@@ -1,12 +1,10 @@
 /* Reads the values of an open checkpoint, piece by piece. */
-#include <math.h>
 #include <string.h>
 
 #include "common/box.h"
 #include "common/crc.h"
 #include "common/formats/checkpoint/pieces.h"
-#include "common/formats/checkpoint/rows.h"
-#include "common/formats/element.h"
+#include "common/formats/checkpoint/reader.h"
 
 vh_status vh_part_check_crc(const vh_stored_part *part, uint32_t crc)
 {
@@ -155,78 +153,4 @@ vh_status vh_checkpoint_verify(vh_checkpoint *checkpoint, const vh_meter *meter)
             VH_TRY(stream_entry(checkpoint, entry, NULL, count_piece, &progress));
     }
     return vh_meter_tell(meter, progress.total, progress.total);
-}
-
-static void compare_numbers(vh_dtype dtype, const char *a, const char *b, vh_difference *out)
-{
-    vh_dtype part = vh_element_part_dtype(dtype);
-    double distance = 0;
-    for (size_t at = 0; at < vh_dtype_size(dtype); at += vh_dtype_size(part)) {
-        double x = vh_element_to_double(part, a + at), y = vh_element_to_double(part, b + at);
-        if (x != y && !(isnan(x) && isnan(y)))
-            distance = hypot(distance, x - y);
-    }
-    out->count++;
-    if (isnan(distance) || distance > out->largest)
-        out->largest = distance;
-}
-
-static void compare_values(const vh_tensor *a, const vh_tensor *b, vh_difference *out)
-{
-    if (vh_tensor_equal(a, b))
-        return;
-    vh_dtype dtype = vh_tensor_dtype(a);
-    size_t size = vh_dtype_size(dtype);
-    for (size_t at = 0; at < vh_tensor_bytes(a); at += size) {
-        const char *x = (char *)vh_tensor_data(a) + at, *y = (char *)vh_tensor_data(b) + at;
-        if (dtype == VH_STRING) {
-            const vh_string *s = (const vh_string *)x, *t = (const vh_string *)y;
-            out->count += s->size != t->size || (s->size && memcmp(s->data, t->data, s->size) != 0);
-        } else if (memcmp(x, y, size) != 0) {
-            compare_numbers(dtype, x, y, out);
-        }
-    }
-}
-
-typedef struct {
-    const vh_tensor *whole;
-    vh_difference *difference;
-} comparison;
-
-static vh_status compare_piece(void *context, const int64_t *start, const vh_tensor *piece)
-{
-    comparison *with = context;
-    vh_box box = vh_box_whole(vh_tensor_shape(piece));
-    memcpy(box.start, start, box.size.rank * sizeof *start);
-    g_autoptr(vh_tensor) other = NULL;
-    VH_TRY(vh_tensor_slice(with->whole, &box, &other));
-    compare_values(piece, other, with->difference);
-    return VH_OK;
-}
-
-vh_status vh_checkpoint_compare(vh_checkpoint *a, vh_checkpoint *b, const char *name,
-                                vh_difference *out)
-{
-    VH_REQUIRE(out);
-    *out = (vh_difference){0};
-    const vh_stored_entry *first = NULL, *second = NULL;
-    VH_TRY(vh_checkpoint_find_readable(a, name, &first));
-    VH_TRY(vh_checkpoint_find_readable(b, name, &second));
-    const vh_checkpoint_entry *x = &first->about, *y = &second->about;
-    if (x->dtype != y->dtype || !vh_shape_equal(&x->shape, &y->shape))
-        return vh_fail(VH_MISMATCH, "%s %s against %s %s", vh_dtype_name(x->dtype),
-                       vh_shape_format(&x->shape).text, vh_dtype_name(y->dtype),
-                       vh_shape_format(&y->shape).text);
-    g_autoptr(vh_tensor) by_id = NULL;
-    g_autoptr(vh_tensor) other_by_id = NULL;
-    VH_TRY(vh_checkpoint_read_by_id(a, name, &by_id));
-    VH_TRY(vh_checkpoint_read_by_id(b, name, &other_by_id));
-    if (by_id && other_by_id) {
-        compare_values(by_id, other_by_id, out);
-        return VH_OK;
-    }
-    /* The two may be sliced differently, so one is held whole. */
-    g_autoptr(vh_tensor) whole = NULL;
-    VH_TRY(vh_checkpoint_read(a, name, NULL, &whole));
-    return vh_checkpoint_stream(b, name, compare_piece, &(comparison){whole, out});
 }

@@ -322,6 +322,26 @@ static void a_comparison_counts_the_elements_that_differ(void **state)
     assert_true(difference.count == 3 && difference.largest == 2.5);
 }
 
+static void a_comparison_sees_every_piece_of_a_large_tensor(void **state)
+{
+    (void)state;
+    int64_t rows = 700001;
+    g_autoptr(vh_tensor) value = filled_with(1, VH_SHAPE(rows, 4));
+    assert_ok(vh_checkpoint_write("a", NULL, &(vh_checkpoint_item){"w", value}, 1, NULL));
+    float *elements = vh_tensor_data(value);
+    elements[0] = 2, elements[2 * rows] = 3, elements[4 * rows - 1] = 8;
+    const vh_box halves[] = {{{0, 0}, {2, {rows, 1}}}, {{0, 1}, {2, {rows, 3}}}};
+    g_autoptr(vh_checkpoint) a = opened("a");
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(paths); i++) {
+        vh_checkpoint_item item = {"w", value, NULL, i % 2 * 2, i % 2 ? halves : NULL};
+        assert_ok(vh_checkpoint_write(paths[i / 2], NULL, &item, 1, NULL));
+        g_autoptr(vh_checkpoint) b = opened(paths[i / 2]);
+        vh_difference difference;
+        assert_ok(vh_checkpoint_compare(a, b, "w", &difference));
+        assert_true(difference.count == 3 && difference.largest == 7);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -336,6 +356,7 @@ int main(void)
         test_in_folder(a_disk_that_fills_leaves_the_old_checkpoint),
         test_in_folder(a_second_writer_is_refused_and_a_dead_ones_files_go),
         test_in_folder(a_comparison_counts_the_elements_that_differ),
+        test_in_folder(a_comparison_sees_every_piece_of_a_large_tensor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
