@@ -41,6 +41,7 @@ class Meter:
 
     @contextmanager
     def timed(self, label: str, peak: Callable[[], float]) -> Iterator[None]:
+        touch_free_memory(2048)
         for pid in (self.server, os.getpid()):
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # Starts the peak anew.
         began = time.perf_counter()
@@ -158,7 +159,6 @@ def main(job: str, times: str, program: str, folder: str) -> None:
         try:
             assert server.stdout
             meter = Meter(program, server.pid, server.stdout.readline().split()[-1])
-            touch_free_memory(4096)
             with varhold.connect(meter.cluster) as client:
                 globals()[job.replace(" ", "_")](meter, client, int(times))
         finally:
