@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* The processor finds the rest of a longer row by itself. */
+#define PREFETCHED_ROW_BYTES 512
+
 /* Never written, so its pages cost nothing. */
 static _Alignas(64) char zeros[VH_CHUNK_BYTES];
 
@@ -165,4 +168,18 @@ vh_status vh_value_check_rows(const vh_value *value, const int64_t *ids, size_t 
     }
     *row_bytes = rows ? value->bytes / rows : 0;
     return VH_OK;
+}
+
+/*
+ * A prefetch waits for its address to be translated, and only those close together wait at once.
+ * So this is a tight loop, apart from the work on the rows.
+ */
+void vh_value_prefetch(const vh_value *value, const int64_t *ids, size_t count, size_t first,
+                       size_t row_bytes)
+{
+    size_t end = MIN(count, first + VH_PREFETCH_ROWS);
+    for (size_t line = 0; line < MIN(row_bytes, PREFETCHED_ROW_BYTES); line += 64) {
+        for (size_t i = first; i < end; i++)
+            __builtin_prefetch(vh_value_at(value, ids[i] * row_bytes + line));
+    }
 }

@@ -75,13 +75,9 @@ void vh_value_set_chunk(vh_value *value, size_t offset, vh_span span);
 VH_NODISCARD vh_status vh_value_check_rows(const vh_value *value, const int64_t *ids, size_t count,
                                            size_t *row_bytes);
 
-/** Starts to load a row that will soon be needed. Random rows are bound by memory latency. */
-static inline void vh_value_prefetch(const vh_value *value, size_t offset, size_t size)
-{
-    const char *row = size ? value->chunks[offset / VH_CHUNK_BYTES].data : NULL;
-    for (size_t i = 0; row && i < vh_value_run(value, offset, MIN(size, 512)); i += 64)
-        __builtin_prefetch(row + offset % VH_CHUNK_BYTES + i);
-}
+/** Row loops take this many rows at a time, and prefetch the next as many. */
+#define VH_PREFETCH_ROWS 32
 
-/** How many rows ahead to prefetch. */
-#define VH_PREFETCH_ROWS 16
+/** Starts to load VH_PREFETCH_ROWS rows from `ids[first]` on, as far as there are any. */
+void vh_value_prefetch(const vh_value *value, const int64_t *ids, size_t count, size_t first,
+                       size_t row_bytes);

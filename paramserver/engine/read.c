@@ -190,8 +190,8 @@ static vh_status gather(vh_job *job, const vh_wire_op *op)
     VH_TRY(vh_payload_reserve(&job->output, op->id_count * row_bytes, &rows));
     VH_WIRE_APPEND(job->arena, job->reply, sizes, op->id_count * row_bytes);
     for (size_t i = 0; i < op->id_count; i++) {
-        if (i + VH_PREFETCH_ROWS < op->id_count)
-            vh_value_prefetch(value, ids[i + VH_PREFETCH_ROWS] * row_bytes, row_bytes);
+        if (i % VH_PREFETCH_ROWS == 0)
+            vh_value_prefetch(value, ids, op->id_count, i + VH_PREFETCH_ROWS, row_bytes);
         vh_value_copy_out(value, ids[i] * row_bytes, row_bytes, rows + i * row_bytes);
     }
     return VH_OK;

@@ -198,12 +198,14 @@ static vh_status push_row(vh_planned_update *update, size_t row, const char *gra
     return apply_run(update, row * row_bytes, row_bytes, gradient);
 }
 
-static void prefetch_row(const vh_planned_update *update, size_t index)
+/* Called before each row. */
+static void prefetch_rows(const vh_planned_update *update, size_t index)
 {
-    for (int i = 0; index < update->op->id_count && i < update->full_count; i++) {
-        size_t offset = update->ids[index] * update->row_bytes;
-        vh_value_prefetch(update->parts[i]->value, offset, update->row_bytes);
-        vh_ledger_prefetch(update->parts[i]->ledger, offset);
+    size_t first = index + VH_PREFETCH_ROWS, count = update->op->id_count;
+    for (int i = 0; index % VH_PREFETCH_ROWS == 0 && i < update->full_count; i++) {
+        vh_value_prefetch(update->parts[i]->value, update->ids, count, first, update->row_bytes);
+        for (size_t row = first; row < MIN(first + VH_PREFETCH_ROWS, count); row++)
+            vh_ledger_prefetch(update->parts[i]->ledger, update->ids[row] * update->row_bytes);
     }
 }
 
@@ -240,7 +242,7 @@ static vh_status push_rows(vh_planned_update *update)
     g_autofree id_link *links = g_new0(id_link, update->op->id_count);
     VH_TRY(link_repeats(update->ids, update->op->id_count, links));
     for (size_t i = 0; i < update->op->id_count; i++) {
-        prefetch_row(update, i + VH_PREFETCH_ROWS);
+        prefetch_rows(update, i);
         if (links[i].repeat)
             continue;
         const char *gradient = vh_value_row(update->operand, i, row_bytes, sum);
@@ -265,7 +267,7 @@ static vh_status apply_planned(vh_planned_update *update)
         return push_rows(update);
     if (op->by_rows) {
         for (size_t i = 0; i < op->id_count; i++) {
-            prefetch_row(update, i + VH_PREFETCH_ROWS);
+            prefetch_rows(update, i);
             VH_TRY(apply_range(update, update->ids[i] * row_bytes, row_bytes, i * row_bytes));
         }
         return VH_OK;
