@@ -110,11 +110,6 @@ void vh_engine_start(vh_engine *engine, uint64_t random_id, double now)
 
 void vh_engine_commit_soon(vh_engine *engine)
 {
-    vh_engine_plan_commit(engine);
-}
-
-void vh_engine_plan_commit(vh_engine *engine)
-{
     engine->commit_at = MIN(engine->commit_at, engine->now + COMMIT_DELAY);
 }
 

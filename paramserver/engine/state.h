@@ -176,9 +176,6 @@ uint64_t vh_engine_changed(vh_engine *engine, GHashTable *set, void *object);
 /** Starts the next commit within a second. */
 void vh_engine_commit_soon(vh_engine *engine);
 
-/** Notes that something else waits for the next commit. */
-void vh_engine_plan_commit(vh_engine *engine);
-
 /** Adds the deletion of `key` to the next commit. */
 void vh_engine_erase(vh_engine *engine, vh_record_key key);
 

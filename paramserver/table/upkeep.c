@@ -104,7 +104,7 @@ void vh_tables_tend(vh_engine *engine)
     depot->opened = 0;
     vh_depot_trim(depot, 0);
     if (depot->changed.length + depot->deleted->len + g_hash_table_size(depot->changed_sets) > 0)
-        vh_engine_plan_commit(engine);
+        vh_engine_commit_soon(engine);
     if (depot->changed.length > 1 && vh_depot_backlog(depot) >= COMMIT_BACKLOG)
         vh_engine_hurry(engine, engine->next->serial);
 }
