@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <lmdb.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -74,17 +75,42 @@ static int put(writer *w, const vh_record_key *key, const void *data, size_t siz
     return code;
 }
 
+/* Gives MDB_NOTFOUND once the cursor is past the range. */
+static int move_within(writer *w, const vh_key_range *range, MDB_cursor_op move, vh_record_key *key,
+                       MDB_val *value)
+{
+    vh_key_bytes space;
+    MDB_val stored_key = vh_encode_key(&range->first, &space);
+    int code = mdb_cursor_get(w->cursor, &stored_key, value, move);
+    if (code != MDB_SUCCESS)
+        return code;
+    bool within = vh_decode_key(&stored_key, key) && vh_record_key_compare(key, &range->end) < 0;
+    return within ? MDB_SUCCESS : MDB_NOTFOUND;
+}
+
+/* Deleting a large value reads its first page. Asked for together, the disk reads many at once. */
+static void prefetch_range(writer *w, const vh_key_range *range)
+{
+    size_t page = (size_t)getpagesize();
+    vh_record_key key;
+    MDB_val value;
+    for (MDB_cursor_op move = MDB_SET_RANGE; move_within(w, range, move, &key, &value) == 0;
+         move = MDB_NEXT) {
+        if (value.mv_size >= page)
+            madvise((char *)value.mv_data - (uintptr_t)value.mv_data % page, page, MADV_WILLNEED);
+        if (key.table == VH_TABLE_ROWS)
+            vh_row_file_note_deletion(w->rows);
+    }
+}
+
 static int delete_range(writer *w, const vh_key_range *range)
 {
     for (;;) {
-        vh_key_bytes space;
-        MDB_val stored_key = vh_encode_key(&range->first, &space), value;
         vh_record_key key;
-        int code = mdb_cursor_get(w->cursor, &stored_key, &value, MDB_SET_RANGE);
+        MDB_val value;
+        int code = move_within(w, range, MDB_SET_RANGE, &key, &value);
         if (code != MDB_SUCCESS)
             return code == MDB_NOTFOUND ? MDB_SUCCESS : code;
-        if (!vh_decode_key(&stored_key, &key) || vh_record_key_compare(&key, &range->end) >= 0)
-            return MDB_SUCCESS;
         w->digest -= vh_stored_checksum(&value);
         w->changes++;
         if ((code = mdb_cursor_del(w->cursor, 0)) != MDB_SUCCESS)
@@ -92,6 +118,16 @@ static int delete_range(writer *w, const vh_key_range *range)
         if (key.table == VH_TABLE_ROWS)
             vh_row_file_note_deletion(w->rows);
     }
+}
+
+static int delete_ranges(writer *w, const GArray *ranges)
+{
+    int code = MDB_SUCCESS;
+    for (guint i = 0; i < ranges->len; i++)
+        prefetch_range(w, &g_array_index(ranges, vh_key_range, i));
+    for (guint i = 0; code == MDB_SUCCESS && i < ranges->len; i++)
+        code = delete_range(w, &g_array_index(ranges, vh_key_range, i));
+    return code;
 }
 
 /* Puts records from `*next` on, until `most` bytes are written. */
@@ -110,8 +146,8 @@ static int write_some(writer *w, const vh_commit *commit, guint *next_bulk)
 {
     int code = put_records(w, commit->bulk, next_bulk, TRANSACTION_BYTES);
     if (*next_bulk == commit->bulk->len) {
-        for (guint i = 0; code == MDB_SUCCESS && i < commit->deletions->len; i++)
-            code = delete_range(w, &g_array_index(commit->deletions, vh_key_range, i));
+        if (code == MDB_SUCCESS)
+            code = delete_ranges(w, commit->deletions);
         if (code == MDB_SUCCESS)
             code = put_records(w, commit->records, &(guint){0}, SIZE_MAX);
     }
@@ -173,13 +209,17 @@ static int finish_large(const vh_db *db, MDB_txn *txn)
     return code;
 }
 
-/* The engine has these values in memory, so the page cache need not grow by a second copy. */
-static void uncache_growth(vh_db *db, const vh_commit *commit)
+/*
+ * The engine has these values in memory, so the page cache need not grow by a second copy. A very
+ * large transaction may have filled free pages anywhere in the file.
+ */
+static void uncache(vh_db *db, const writer *w)
 {
     size_t used = used_bytes(db, &(MDB_stat){0});
-    if (used < db->uncached_bytes + CACHED_GROWTH || commit->reads_back)
+    size_t from = w->bytes >= TRANSACTION_BYTES / 2 ? 0 : db->uncached_bytes;
+    if (used < from + CACHED_GROWTH)
         return;
-    posix_fadvise(db->fd, (off_t)db->uncached_bytes, 0, POSIX_FADV_DONTNEED);
+    posix_fadvise(db->fd, (off_t)from, 0, POSIX_FADV_DONTNEED);
     db->uncached_bytes = used;
 }
 
@@ -205,7 +245,8 @@ static int commit_some(vh_db *db, const vh_commit *commit, guint *next_bulk)
         db->digest = w.digest;
     else
         vh_pages_restore_header(db->env, &header);
-    uncache_growth(db, commit);
+    if (!commit->reads_back)
+        uncache(db, &w);
     return code;
 }
 
