@@ -7,11 +7,8 @@
 #define RECORD_OVERHEAD 64
 #define SMALLEST_BUFFER ((size_t)2048)
 
-/*
- * A commit rewrites this many times what it adds, so that compaction outruns the writers. More
- * would stall them: they must copy each chunk that the commit holds.
- */
-#define COMPACTION_SPEEDUP 2
+/* A commit rewrites this many times what it adds, so that compaction outruns the writers. */
+#define COMPACTION_SPEEDUP 4
 
 struct vh_trail {
     uint64_t owner;
