@@ -76,6 +76,7 @@ vh_status vh_plan_new(vh_runtime *runtime, const vh_plan_request *request, vh_pl
     vh_plan_prune(plan);
     vh_plan_order_reads(plan);
     vh_plan_simplify(plan);
+    vh_plan_pool_first(plan);
     vh_plan_rewrite(plan);
     VH_EACH_TASK (task, plan->tasks)
         count_edges(task);

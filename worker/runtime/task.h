@@ -185,6 +185,9 @@ VH_NODISCARD vh_status vh_plan_lower(vh_plan *plan, const vh_plan_request *reque
 /** simplify.c: skips Identity, and works out what needs no feed or variable. */
 void vh_plan_simplify(vh_plan *plan);
 
+/** pool_first.c: moves Relu behind the pooling that follows it. */
+void vh_plan_pool_first(vh_plan *plan);
+
 /** order.c: sets `follows_write`, and makes reads of references wait for what they must see. */
 void vh_plan_order_reads(vh_plan *plan);
 

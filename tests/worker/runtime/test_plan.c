@@ -123,6 +123,49 @@ static void random_ops_follow_the_seed_and_the_step(void **state)
     vh_tensor_free(first);
 }
 
+static void add_pool(rig *r, const char *name, const char *op, const char *inputs, int64_t size)
+{
+    add_node(r, name, op, inputs);
+    assert_ok(vh_graph_set_int64_list(r->graph, name, "ksize", (int64_t[]){1, 1, size, 1}, 4));
+    assert_ok(vh_graph_set_int64_list(r->graph, name, "strides", (int64_t[]){1, 1, 2, 1}, 4));
+    assert_ok(vh_graph_set_string(r->graph, name, "padding", (vh_string){"VALID", 5}));
+}
+
+/* Fetching what lies between the ops keeps their order. */
+static void check_relu_and_pool(rig *r, int64_t size, const char *image, const char *pooled,
+                                const char *gradient)
+{
+    add_input(r, "x", VH_FLOAT32, NULL);
+    add_input(r, "g", VH_FLOAT32, NULL);
+    add_node(r, "negated", "Neg", "x");
+    add_node(r, "relu", "Relu", "negated");
+    add_pool(r, "pool", "MaxPool", "relu", size);
+    add_pool(r, "spread", "MaxPoolGrad", "relu pool g", size);
+    add_node(r, "dx", "ReluGrad", "spread relu");
+    const char *const *feeds = TEXTS("x", image, "g", "float32[1,1,3,1] [10,20,40]");
+    assert_fetches(r, feeds, "pool", pooled);
+    assert_fetches(r, feeds, "dx", gradient);
+    for (const char *const *fetches = TEXTS("pool dx", "pool dx relu", "pool dx spread"); *fetches;
+         fetches++) {
+        assert_ok(try_run(r, feeds, *fetches, ""));
+        assert_tensor_is(r->values[0], pooled);
+        assert_tensor_is(r->values[1], gradient);
+    }
+}
+
+static void pooling_before_relu_gives_the_same_values(void **state)
+{
+    check_relu_and_pool(*state, 2, "float32[1,1,6,1] [2,1,-3,-3,4,-5]", "float32[1,1,3,1] [0,3,5]",
+                        "float32[1,1,6,1] [0,0,20,0,0,40]");
+    assert_tensor_is(((rig *)*state)->values[2], "float32[1,1,6,1] [10,0,20,0,0,40]");
+}
+
+static void so_it_does_where_windows_overlap(void **state)
+{
+    check_relu_and_pool(*state, 3, "float32[1,1,7,1] [2,1,3,-1,-6,0,-6]",
+                        "float32[1,1,3,1] [0,6,6]", "float32[1,1,7,1] [0,0,0,0,60,0,0]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +177,8 @@ int main(void)
         rig_test(an_ill_typed_node_is_named),
         rig_test(a_failed_step_writes_nothing_and_the_next_one_works),
         rig_test(random_ops_follow_the_seed_and_the_step),
+        rig_test(pooling_before_relu_gives_the_same_values),
+        rig_test(so_it_does_where_windows_overlap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
