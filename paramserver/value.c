@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/prefetch.h"
+
 /* The processor finds the rest of a longer row by itself. */
 #define PREFETCHED_ROW_BYTES 512
 
@@ -178,8 +180,8 @@ void vh_value_prefetch(const vh_value *value, const int64_t *ids, size_t count, 
                        size_t row_bytes)
 {
     size_t end = MIN(count, first + VH_PREFETCH_ROWS);
-    for (size_t line = 0; line < MIN(row_bytes, PREFETCHED_ROW_BYTES); line += 64) {
+    for (size_t line = 0; line < MIN(row_bytes, PREFETCHED_ROW_BYTES); line += VH_CACHE_LINE) {
         for (size_t i = first; i < end; i++)
-            __builtin_prefetch(vh_value_at(value, ids[i] * row_bytes + line));
+            vh_prefetch(vh_value_at(value, ids[i] * row_bytes + line));
     }
 }

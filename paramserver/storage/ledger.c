@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "common/prefetch.h"
+
 #define LINE_BYTES ((size_t)64)
 #define LINE_WORDS ((VH_CHUNK_BYTES / LINE_BYTES + 63) / 64)
 #define SMALLEST_PATCHED_VALUE ((size_t)16 << 10)
@@ -95,9 +97,8 @@ static uint32_t set_lines(uint64_t *lines, size_t first, size_t end)
 void vh_ledger_prefetch(const vh_ledger *ledger, size_t offset)
 {
     if (ledger->lines)
-        __builtin_prefetch(lines_of(ledger, offset / VH_CHUNK_BYTES) +
-                               offset % VH_CHUNK_BYTES / LINE_BYTES / 64,
-                           1);
+        vh_prefetch(lines_of(ledger, offset / VH_CHUNK_BYTES) +
+                    offset % VH_CHUNK_BYTES / LINE_BYTES / 64);
 }
 
 void vh_ledger_touch(vh_ledger *ledger, size_t offset, size_t size)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/prefetch.h"
 #include "paramserver/table/expiry.h"
 #include "paramserver/table/rows.h"
 
@@ -114,7 +115,7 @@ vh_status vh_page_load(vh_shard_table *table, const Vh__Stored__PageForm *form, 
     VH_TRY(vh_depot_check_room(p.set->depot, vh_row_set_cost(p.set, count)));
     for (size_t i = 0; i < count; i++) {
         if (i + VH_LOOK_UP_IDS < count && p.set->index.buckets)
-            __builtin_prefetch(vh_row_index_home(&p.set->index, p.ids[i + VH_LOOK_UP_IDS]));
+            vh_prefetch(vh_row_index_home(&p.set->index, p.ids[i + VH_LOOK_UP_IDS]));
         VH_TRY(load_row(table, &p, i));
     }
     vh_expiry_end(table, table->clock);

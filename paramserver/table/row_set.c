@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/prefetch.h"
 #include "paramserver/table/roster.h"
 
 #define PREFETCHED_ROW_BYTES 512
@@ -169,7 +170,7 @@ static void index_list(vh_row_set *set, uint32_t number, char *list)
     for (uint32_t row = 0, count = holding->segment->count; row < count; row++) {
         uint32_t ahead = row + VH_LOOK_UP_IDS;
         if (ahead < count && vh_holding_has(holding, ahead))
-            __builtin_prefetch(vh_row_index_home(&set->index, ids[ahead]));
+            vh_prefetch(vh_row_index_home(&set->index, ids[ahead]));
         if (!vh_holding_has(holding, row))
             continue;
         vh_bucket *bucket = vh_row_index_probe(&set->index, ids[row]);
@@ -233,10 +234,10 @@ static inline void prefetch_row(const vh_row_set *set, uint32_t place, size_t by
 {
     const char *row = vh_row_set_peek(set, place);
     if (bytes > set->geometry.row_bytes)
-        __builtin_prefetch(vh_place_holding(set, place)->bits + vh_place_row(set, place) / 64);
+        vh_prefetch(vh_place_holding(set, place)->bits + vh_place_row(set, place) / 64);
     bytes = MIN(MIN(bytes, set->geometry.row_bytes), PREFETCHED_ROW_BYTES);
-    for (size_t offset = 0; row && offset < bytes + (uintptr_t)row % 64; offset += 64)
-        __builtin_prefetch(row + offset);
+    if (row)
+        vh_prefetch_range(row, bytes + (uintptr_t)row % VH_CACHE_LINE);
 }
 
 size_t vh_row_set_look_up(const vh_row_set *set, const int64_t *ids, size_t count, size_t row_bytes,
@@ -250,8 +251,8 @@ size_t vh_row_set_look_up(const vh_row_set *set, const int64_t *ids, size_t coun
     for (size_t i = 0; i < taken; i++) {
         if (i + VH_LOOK_UP_IDS < count) {
             const char *home = (char *)vh_row_index_home(&set->index, ids[i + VH_LOOK_UP_IDS]);
-            __builtin_prefetch(home);
-            __builtin_prefetch(home + 48);
+            vh_prefetch(home);
+            vh_prefetch(home + 48);
         }
         vh_bucket *bucket = vh_row_index_probe(&set->index, ids[i]);
         out[i] = bucket->place ? bucket : NULL;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/prefetch.h"
 #include "common/subnormals.h"
 #include "paramserver/rules/first_value.h"
 #include "paramserver/table/cold.h"
@@ -200,7 +201,7 @@ void vh_table_remove_rows(const vh_row_change *change)
         const vh_row_index *index = &change->table->sets[set]->index;
         for (size_t i = 0; index->count > 0 && i < change->count; i++) {
             if (i + VH_LOOK_UP_IDS < change->count)
-                __builtin_prefetch(vh_row_index_home(index, change->ids[i + VH_LOOK_UP_IDS]));
+                vh_prefetch(vh_row_index_home(index, change->ids[i + VH_LOOK_UP_IDS]));
             vh_table_forget(change->table, set, change->ids[i]);
         }
     }

@@ -1,4 +1,5 @@
 #include "worker/kernels/array/move.h"
+#include "common/prefetch.h"
 
 enum {
     /* A square of this side, of small elements, stays in the first cache as it is transposed. */
@@ -195,7 +196,7 @@ void vh_gather_rows(void *to, const void *from, vh_indices indices, size_t size)
     VH_BY_SIZE(
         size, for (int64_t i = 0; i < indices.count; i++) {
             if (SIZE > 16 && i + LOOKAHEAD < indices.count)
-                __builtin_prefetch(rows + vh_index_at(indices, i + LOOKAHEAD) * SIZE);
+                vh_prefetch(rows + vh_index_at(indices, i + LOOKAHEAD) * SIZE);
             memcpy((char *)to + i * SIZE, rows + vh_index_at(indices, i) * SIZE, SIZE);
         })
 }

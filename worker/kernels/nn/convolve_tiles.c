@@ -4,6 +4,7 @@
  * channels, and the products are transformed back while they are still in the cache.
  */
 #include "common/isa.h"
+#include "common/prefetch.h"
 #include "worker/kernels/array/move.h"
 #include "worker/kernels/nn/convolution.h"
 #include "worker/kernels/nn/panel.h"
@@ -113,6 +114,16 @@ static void find_tile(const tile_job *job, const picture *p, int64_t tile, float
     }
 }
 
+/* The four pixels that the tile below this one will add. */
+static void prefetch_below(const picture *p, float *const *pixels, int64_t channels)
+{
+    for (int y = p->side - 2; y < p->side; y++) {
+        for (int x = p->side - 2; x < p->side; x++)
+            vh_prefetch_range((char *)(pixels[y * p->side + x] + 2 * p->width * p->channels),
+                              channels * sizeof(float));
+    }
+}
+
 /* `count` tiles from `first` on, in a stretch of `task_tiles` that stops at `end`. */
 typedef struct {
     const tile_job *job;
@@ -126,6 +137,7 @@ static void transform_in(block b, picture from, vh_winograd_transform *transform
     float *pixels[PLANES], *rows[PLANES];
     for (int64_t i = 0; i < b.count; i++) {
         find_tile(b.job, &from, b.first + i, b.desk->zeros, pixels);
+        prefetch_below(&from, pixels, channels);
         find_row(to, i, rows);
         transform(pixels, rows, channels);
     }
@@ -137,6 +149,7 @@ static void transform_out(block b, const planes *from, vh_winograd_transform *tr
     for (int64_t i = 0; i < b.count; i++) {
         find_row(from, i, rows);
         find_tile(b.job, &to, b.first + i, b.desk->sink, pixels);
+        prefetch_below(&to, pixels, to.channels);
         transform(rows, pixels, to.channels);
     }
 }

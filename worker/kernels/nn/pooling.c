@@ -1,4 +1,5 @@
 /* Maximum and average pooling, and their gradients. Padding never counts as an element. */
+#include "common/prefetch.h"
 #include "worker/kernels/math/reduce.h"
 #include "worker/kernels/nn/window.h"
 
@@ -20,6 +21,7 @@ struct pooling {
     size_t size;
     const void *image, *result, *gradient;
     void *out;
+    bool overwrites; /* Each element of `out` is written once, so it may lie where `image` does. */
 };
 
 #define EACH_PIXEL(r, offset)                                                       \
@@ -47,28 +49,29 @@ struct pooling {
     }
 
 /* The first element that equals the maximum takes the gradient, and leaves none for the others. */
-#define DEFINE_MAXIMUM_GRADIENT(slot, T, isa, name)                            \
-    VISITOR(slot, isa, name)                                                   \
-    {                                                                          \
-        T left[CHANNEL_BLOCK];                                                 \
-        for (int64_t first = 0; first < r->channels; first += CHANNEL_BLOCK) { \
-            int64_t channels = MIN(CHANNEL_BLOCK, r->channels - first);        \
-            const T *best = (const T *)p->result + at + first;                 \
-            const T *unclaimed = (const T *)p->gradient + at + first;          \
-            EACH_PIXEL(r, offset)                                              \
-            {                                                                  \
-                const T *x = (const T *)p->image + offset + first;             \
-                T *out = (T *)p->out + offset + first;                         \
-                VH_INDEPENDENT for (int64_t i = 0; i < channels; i++)          \
-                {                                                              \
-                    T gradient = unclaimed[i], before = out[i];                \
-                    bool below = x[i] < best[i];                               \
-                    out[i] = before + (below ? 0 : gradient);                  \
-                    left[i] = below ? gradient : 0;                            \
-                }                                                              \
-                unclaimed = left;                                              \
-            }                                                                  \
-        }                                                                      \
+#define DEFINE_MAXIMUM_GRADIENT(slot, T, isa, name)                              \
+    VISITOR(slot, isa, name)                                                     \
+    {                                                                            \
+        T left[CHANNEL_BLOCK];                                                   \
+        bool overwrites = p->overwrites;                                         \
+        for (int64_t first = 0; first < r->channels; first += CHANNEL_BLOCK) {   \
+            int64_t channels = MIN(CHANNEL_BLOCK, r->channels - first);          \
+            const T *best = (const T *)p->result + at + first;                   \
+            const T *unclaimed = (const T *)p->gradient + at + first;            \
+            EACH_PIXEL(r, offset)                                                \
+            {                                                                    \
+                const T *x = (const T *)p->image + offset + first;               \
+                T *out = (T *)p->out + offset + first;                           \
+                VH_INDEPENDENT for (int64_t i = 0; i < channels; i++)            \
+                {                                                                \
+                    T gradient = unclaimed[i], before = overwrites ? 0 : out[i]; \
+                    bool below = x[i] < best[i];                                 \
+                    out[i] = before + (below ? 0 : gradient);                    \
+                    left[i] = below ? gradient : 0;                              \
+                }                                                                \
+                unclaimed = left;                                                \
+            }                                                                    \
+        }                                                                        \
     }
 
 #define DEFINE_AVERAGE(slot, T, isa, name)                                                       \
@@ -126,6 +129,16 @@ static int64_t clip(const vh_window *w, int axis, int64_t place, region *r)
     return MAX(first, 0) * r->step[axis];
 }
 
+/* What the window below this one will add. The processor does not foresee it. */
+static void prefetch_below(const pooling *p, const region *r)
+{
+    const vh_window *w = &p->window;
+    size_t bytes = MIN(w->stride[2], r->count[2]) * r->channels * p->size;
+    const char *corner = (const char *)p->image + r->start * p->size;
+    for (int64_t y = MAX(r->count[1] - w->stride[1], 0); y < r->count[1]; y++)
+        vh_prefetch_range(corner + (y + w->stride[1]) * r->step[1] * p->size, bytes);
+}
+
 static void visit_lines(void *context, int64_t first, int64_t end)
 {
     const pooling *p = context;
@@ -138,6 +151,8 @@ static void visit_lines(void *context, int64_t first, int64_t end)
         start += clip(w, 1, line % w->out[1], &r);
         for (int64_t x = 0; x < w->out[2]; x++) {
             r.start = start + clip(w, 2, x, &r);
+            if (p->image)
+                prefetch_below(p, &r);
             p->visit(p, &r, (line * w->out[2] + x) * channels);
         }
     }
@@ -151,7 +166,8 @@ static void visit_images(void *context, int64_t first, int64_t end)
     size_t bytes = vh_volume(w->in) * w->channels * p->size;
     int64_t lines = w->out[0] * w->out[1];
     for (int64_t item = first; item < end; item++) {
-        memset((char *)p->out + item * bytes, 0, bytes);
+        if (!p->overwrites)
+            memset((char *)p->out + item * bytes, 0, bytes);
         visit_lines(context, item * lines, (item + 1) * lines);
     }
 }
@@ -214,14 +230,28 @@ static vh_status forward(vh_math *m)
 static vh_status backward(vh_math *m, pooling *p, const vh_shape *shape, int gradient_input)
 {
     const vh_window *w = &p->window;
-    const vh_tensor *gradient, *out;
+    const vh_tensor *gradient, *out = NULL;
     VH_TRY(vh_window_read_result(m, gradient_input, w, w->channels, &gradient));
-    VH_TRY(vh_math_temporary(m, m->type, shape, &out));
+    if (p->overwrites) {
+        VH_TRY(vh_math_reuse_output(m, 0, shape, &p->out));
+    } else {
+        VH_TRY(vh_math_temporary(m, m->type, shape, &out));
+        p->out = vh_tensor_data(out);
+    }
     p->gradient = vh_tensor_data(gradient);
-    p->out = vh_tensor_data(out);
     if (vh_shape_count(shape) > 0)
         vh_pool_run(w->batch, (double)(w->out[0] * w->out[1]) * line_cost(w), visit_images, p);
-    return vh_math_set_image(m, 0, w->channels_first, out);
+    return out ? vh_math_set_image(m, 0, w->channels_first, out) : VH_OK;
+}
+
+static bool covers_each_pixel_once(const vh_window *w)
+{
+    for (int axis = 0; axis < VH_AXES; axis++) {
+        if (w->stride[axis] != w->size[axis] || w->before[axis] > 0 ||
+            w->out[axis] * w->size[axis] != w->in[axis])
+            return false;
+    }
+    return true;
 }
 
 static vh_status maximum_backward(vh_math *m)
@@ -234,6 +264,7 @@ static vh_status maximum_backward(vh_math *m)
     VH_TRY(vh_window_read_result(m, 1, &p.window, p.window.channels, &result));
     p.image = vh_tensor_data(image);
     p.result = vh_tensor_data(result);
+    p.overwrites = !p.window.channels_first && covers_each_pixel_once(&p.window);
     return backward(m, &p, vh_tensor_shape(image), 2);
 }
 
