@@ -23,6 +23,10 @@
 /* The file's growth leaves the page cache in steps of this size. */
 #define CACHED_GROWTH ((size_t)16 << 20)
 
+/* In a file up to this size, pages that are reused stay cached, which makes rewriting them cheap.
+ */
+#define CACHED_FILE_BYTES ((size_t)1 << 30)
+
 struct vh_db {
     MDB_env *env;
     MDB_dbi dbi;
@@ -216,7 +220,8 @@ static int finish_large(const vh_db *db, MDB_txn *txn)
 static void uncache(vh_db *db, const writer *w)
 {
     size_t used = used_bytes(db, &(MDB_stat){0});
-    size_t from = w->bytes >= TRANSACTION_BYTES / 2 ? 0 : db->uncached_bytes;
+    bool everywhere = w->bytes >= TRANSACTION_BYTES / 2 && used > CACHED_FILE_BYTES;
+    size_t from = everywhere ? 0 : db->uncached_bytes;
     if (used < from + CACHED_GROWTH)
         return;
     posix_fadvise(db->fd, (off_t)from, 0, POSIX_FADV_DONTNEED);
