@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(varhold VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "A parameter server that does not lose updates")
 include(GNUInstallDirs)
@@ -6,12 +6,19 @@ include(GNUInstallDirs)
 option(VARHOLD_TESTS "Build the tests and examples" OFF)
 option(VARHOLD_PYTHON "Build the Python package, as pip and the tests do anyway" OFF)
 option(VARHOLD_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
-option(VARHOLD_WERROR "Treat warnings as errors" OFF)
+
+# Clang builds the fuzzers.
+if(NOT (CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 16) AND
+   NOT (CMAKE_C_COMPILER_ID STREQUAL Clang AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 22))
+  message(FATAL_ERROR "varhold needs GCC 16 or later, but ${CMAKE_C_COMPILER} is "
+                      "${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}. See docs/install.md.")
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g1") # Assertions stay on.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -19,11 +26,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE VH_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wmissing-prototypes
                     -Wno-missing-field-initializers -fno-semantic-interposition)
-if(VARHOLD_WERROR)
-  add_compile_options(-Werror)
-endif()
+# protobuf-c starts each oneof as {0}, which by itself clears only a union's first member.
+add_compile_options($<$<C_COMPILER_ID:GNU>:-fzero-init-padding-bits=unions>)
 if(VARHOLD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)

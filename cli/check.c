@@ -45,9 +45,8 @@ static void print_report(const vh_check_report *report)
         print_lines("what is whole was copied to ", (char *[]){(char *)salvage, NULL});
 }
 
-static vh_status check(const cli_list *arguments)
+static vh_status check(const cli_list *)
 {
-    (void)arguments;
     g_auto(vh_check_report) report = {0};
     VH_TRY(check_store(&report));
     if (cli.json)

@@ -22,9 +22,8 @@ static void allow_many_clients(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-static vh_status serve(const cli_list *arguments)
+static vh_status serve(const cli_list *)
 {
-    (void)arguments;
     if (!data)
         return vh_fail(VH_INVALID_ARGUMENT, "it needs --data DIR, where the variables are kept");
     allow_many_clients();

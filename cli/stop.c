@@ -1,8 +1,7 @@
 #include "cli/commands.h"
 
-static vh_status stop(const cli_list *arguments)
+static vh_status stop(const cli_list *)
 {
-    (void)arguments;
     if (cli.data)
         return vh_fail(VH_INVALID_ARGUMENT, "name the servers to stop with --cluster, not --data");
     g_autoptr(vh_client) client = NULL;

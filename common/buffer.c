@@ -34,7 +34,7 @@ struct vh_buffer {
     void *context;
     vh_buffer *next_idle;
 };
-_Static_assert(sizeof(vh_buffer) <= ALIGNMENT, "the header fits before the data");
+static_assert(sizeof(vh_buffer) <= ALIGNMENT, "the header fits before the data");
 
 static struct {
     pthread_mutex_t lock;

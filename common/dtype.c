@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are stored as they lie");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are stored as they lie");
 
 static const vh_dtype_traits traits[VH_DTYPE_COUNT] = {
     [VH_BOOL] = {"bool", 1, VH_KIND_BOOL, "DT_BOOL", "b1", "BOOL"},

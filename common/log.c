@@ -116,9 +116,8 @@ static void write_record(vh_log_level level, const GLogField *fields, size_t cou
 }
 
 static GLogWriterOutput write_for_glib(GLogLevelFlags flags, const GLogField *fields, gsize count,
-                                       void *unused)
+                                       void *)
 {
-    (void)unused;
     vh_log_level level = flags & (G_LOG_LEVEL_ERROR | G_LOG_LEVEL_CRITICAL) ? VH_LOG_ERROR
                          : flags & G_LOG_LEVEL_WARNING                      ? VH_LOG_WARNING
                                                                             : VH_LOG_DEBUG;

@@ -21,10 +21,7 @@ typedef struct {
     double initial;
 } setting;
 
-#define SETTING(field, ...)                                \
-    {                                                      \
-#field, offsetof(vh_optimizer, field), __VA_ARGS__ \
-    }
+#define SETTING(field, ...) {#field, offsetof(vh_optimizer, field), __VA_ARGS__}
 #define SHARED_SETTINGS(rate, decay)                                             \
     SETTING(lr, NOT_NEGATIVE, rate), SETTING(weight_decay, NOT_NEGATIVE, decay), \
         SETTING(maximize, FLAG)

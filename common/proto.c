@@ -1,6 +1,5 @@
 #include "common/proto.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,14 +11,14 @@
 
 typedef struct block {
     struct block *next;
-    _Alignas(16) char data[];
+    alignas(16) char data[];
 } block;
 
 struct vh_arena {
     block *blocks;
     char *next;
     size_t left, block_bytes;
-    _Alignas(16) char first[FIRST_BLOCK_BYTES];
+    alignas(16) char first[FIRST_BLOCK_BYTES];
 };
 
 vh_arena *vh_arena_new(void)
@@ -115,9 +114,8 @@ static void *limited_alloc(void *context, size_t size)
     return memory;
 }
 
-static void free_with_arena(void *context, void *memory)
+static void free_with_arena(void *, void *)
 {
-    (void)context, (void)memory;
 }
 
 vh_status vh_proto_parse(vh_arena *arena, const ProtobufCMessageDescriptor *type, const void *data,

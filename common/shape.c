@@ -2,6 +2,7 @@
 
 #include <glib.h>
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,7 +18,7 @@ vh_status vh_shape_set(vh_shape *out, size_t rank, const int64_t *dims)
     for (size_t i = 0; i < rank; i++) {
         if (dims[i] < 0)
             return vh_fail(VH_INVALID_ARGUMENT, "dimension %zu is %" PRId64, i, dims[i]);
-        if (__builtin_mul_overflow(count, MAX(dims[i], 1), &count) || count > MAX_ELEMENTS)
+        if (ckd_mul(&count, count, MAX(dims[i], 1)) || count > MAX_ELEMENTS)
             return vh_fail(VH_LIMIT, "the shape has more than 2^56 elements");
         out->dims[i] = dims[i];
     }

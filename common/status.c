@@ -9,7 +9,7 @@ enum {
     MESSAGE_BYTES = 4096
 };
 
-static _Thread_local char message[MESSAGE_BYTES];
+static thread_local char message[MESSAGE_BYTES];
 
 const char *vh_last_error(void)
 {

@@ -1,8 +1,6 @@
 /* Whether this thread's arithmetic treats subnormal numbers as zero, as TensorFlow's does. */
 #pragma once
 
-#include <stdbool.h>
-
 #ifdef __x86_64__
 #include <pmmintrin.h>
 
@@ -35,8 +33,7 @@ static inline unsigned vh_subnormals_set_flushing(bool flush)
     return flush;
 }
 
-static inline void vh_subnormals_restore(unsigned mode)
+static inline void vh_subnormals_restore(unsigned)
 {
-    (void)mode;
 }
 #endif

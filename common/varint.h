@@ -1,7 +1,6 @@
 /* Protobuf's base-128 integers, for formats that are read without a schema. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /** Reads one and steps over it. False if it runs past `end` or past ten bytes. */

@@ -1,5 +1,5 @@
 # Builds as part of varhold's tests, or by itself against an installed varhold.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(varhold-examples LANGUAGES C)
 if(PROJECT_IS_TOP_LEVEL)
   find_package(varhold REQUIRED)

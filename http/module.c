@@ -15,10 +15,8 @@ static vh_http_answer find_answer(const vh_http_site *site, const char *method, 
 }
 
 static enum MHD_Result respond(void *site, struct MHD_Connection *connection, const char *path,
-                               const char *method, const char *version, const char *upload,
-                               size_t *upload_size, void **state)
+                               const char *method, const char *, const char *, size_t *, void **)
 {
-    (void)version, (void)upload, (void)upload_size, (void)state;
     vh_http_answer answer = find_answer(site, method, path);
     struct MHD_Response *response =
         answer.text ? MHD_create_response_from_buffer(strlen(answer.text), answer.text,

@@ -9,7 +9,7 @@
 #define PREFETCHED_ROW_BYTES 512
 
 /* Never written, so its pages cost nothing. */
-static _Alignas(64) char zeros[VH_CHUNK_BYTES];
+alignas(64) static char zeros[VH_CHUNK_BYTES];
 
 static size_t struct_size(size_t chunk_count)
 {
@@ -89,9 +89,8 @@ const char *vh_value_at(const vh_value *value, size_t offset)
     return (data ? data : zeros) + offset % VH_CHUNK_BYTES;
 }
 
-static void release_nothing(void *context)
+static void release_nothing(void *)
 {
-    (void)context;
 }
 
 vh_span vh_value_share(vh_value *value, size_t offset, size_t size)

@@ -1,5 +1,5 @@
 # The Python package. In a build folder, PYTHONPATH=BUILD/python imports it with no install.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/varhold)
 
 file(MAKE_DIRECTORY ${package}/torch)
@@ -14,7 +14,7 @@ function(varhold_extension name folder)
   add_library(python${name} SHARED ${sources})
   target_compile_definitions(python${name} PRIVATE Py_LIMITED_API=0x030B0000)
   target_include_directories(python${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(python${name} PRIVATE Python::Module PkgConfig::BASE ${ARGN})
+  target_link_libraries(python${name} PRIVATE Python::SABIModule PkgConfig::BASE ${ARGN})
   set_target_properties(python${name} PROPERTIES OUTPUT_NAME ${name} PREFIX "" SUFFIX .abi3.so
                         LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN:$ORIGIN/lib")
 endfunction()

@@ -24,7 +24,7 @@ install_packages() {
 
 # shellcheck disable=SC2034
 build_packages=(
-    build-essential cmake ninja-build pkg-config protobuf-c-compiler python3-dev python3-venv
+    binutils libc6-dev make ninja-build pkg-config protobuf-c-compiler python3-dev python3-venv
     libprotobuf-c-dev libzmq3-dev libsodium-dev liblmdb-dev libopenblas-dev libglib2.0-dev
     libjansson-dev libisal-dev libzip-dev zlib1g-dev libsnappy-dev libcsv-dev libsleef-dev
     libfarmhash-dev libpcre2-dev libdlpack-dev libmicrohttpd-dev libcmocka-dev

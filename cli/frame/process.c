@@ -53,9 +53,8 @@ void cli_set_grace(double seconds)
     grace = seconds;
 }
 
-bool cli_interrupted(void *context)
+bool cli_interrupted(void *)
 {
-    (void)context;
     return caught && (double)(g_get_monotonic_time() - caught_at) >= grace * G_USEC_PER_SEC;
 }
 

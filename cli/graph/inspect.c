@@ -15,9 +15,8 @@ typedef struct {
     int64_t nans, infinities;
 } nonfinite;
 
-static vh_status count_piece(void *context, const int64_t *start, const vh_tensor *piece)
+static vh_status count_piece(void *context, const int64_t *, const vh_tensor *piece)
 {
-    (void)start;
     nonfinite *total = context, found;
     vh_tensor_count_nonfinite(piece, &found.nans, &found.infinities);
     total->nans += found.nans;

@@ -101,9 +101,8 @@ char *cli_describe_loop(const vh_loop_state *state)
     return g_string_free(line, false);
 }
 
-static vh_verdict show_progress(void *context, const vh_loop_state *state)
+static vh_verdict show_progress(void *, const vh_loop_state *state)
 {
-    (void)context;
     if (state->examples > 0 && cli_progress_due()) {
         g_autofree char *line = cli_describe_loop(state);
         cli_progress_show((double)state->step, (double)state->last_step, "%s", line);
@@ -111,9 +110,8 @@ static vh_verdict show_progress(void *context, const vh_loop_state *state)
     return cli_signal() ? VH_STOP : VH_GO_ON;
 }
 
-static void show_notice(void *context, const char *text)
+static void show_notice(void *, const char *text)
 {
-    (void)context;
     g_autofree char *prefix = rank_prefix();
     cli_notice("%s%s", prefix, text);
 }

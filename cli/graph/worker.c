@@ -12,9 +12,8 @@ static void stop_worker(void *worker)
     vh_worker_stop(worker);
 }
 
-static vh_status run_worker(const cli_list *arguments)
+static vh_status run_worker(const cli_list *)
 {
-    (void)arguments;
     g_autoptr(vh_worker) worker = NULL;
     VH_TRY(vh_worker_open(
         &(vh_worker_options){sizeof(vh_worker_options), address, cli.key_file, plugins.items},

@@ -18,9 +18,8 @@ enum {
 };
 
 /* In a group of its own, it gets a terminal's Ctrl-C once, from us, and in the right order. */
-static void leave_our_group(void *unused)
+static void leave_our_group(void *)
 {
-    (void)unused;
     setpgid(0, 0);
     signal(SIGINT, SIG_DFL);
     keeper_add(getpid());

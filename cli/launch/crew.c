@@ -21,17 +21,15 @@
 
 static int bell = -1; /* Rung by signal handlers. */
 
-static void ring(void *unused)
+static void ring(void *)
 {
-    (void)unused;
     int saved = errno;
     eventfd_write(bell, 1);
     errno = saved;
 }
 
-static void on_child(int number)
+static void on_child(int)
 {
-    (void)number;
     ring(NULL);
 }
 

@@ -43,9 +43,8 @@ static vh_status check_all_are_up(const json_t *status)
     return VH_OK;
 }
 
-static vh_status run(const cli_list *arguments)
+static vh_status run(const cli_list *)
 {
-    (void)arguments;
     g_autoptr(vh_monitor) monitor = NULL;
     options.key_file = cli.key_file;
     cli_catch_signals();

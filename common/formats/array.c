@@ -1,6 +1,7 @@
 #include "common/formats/array.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,7 +89,7 @@ void vh_swap_bytes(void *data, size_t size, size_t swap_size)
 vh_status vh_items_check(const vh_item_layout *layout, uint64_t bytes)
 {
     uint64_t needed = 0;
-    if (__builtin_mul_overflow(vh_shape_count(&layout->shape), layout->size, &needed))
+    if (ckd_mul(&needed, vh_shape_count(&layout->shape), layout->size))
         needed = UINT64_MAX;
     if (needed == bytes)
         return VH_OK;

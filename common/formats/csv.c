@@ -1,6 +1,7 @@
 /* A tensor as CSV: one row to a line. */
 #include <csv.h>
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <string.h>
 
 #include "common/formats/csv_rows.h"
@@ -130,7 +131,7 @@ static bool fit_shape(int64_t rows, int64_t columns, const vh_wish *wish, vh_sha
             return false;
         if (fitted.dims[i] < 0)
             unknown = &fitted.dims[i];
-        else if (__builtin_mul_overflow(known, fitted.dims[i], &known))
+        else if (ckd_mul(&known, known, fitted.dims[i]))
             return false;
     }
     if (unknown && known > 0) {

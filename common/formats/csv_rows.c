@@ -35,9 +35,8 @@ static void take_cell(void *data, size_t size, void *context)
         row->filled = row->count;
 }
 
-static void end_row(int terminator, void *context)
+static void end_row(int, void *context)
 {
-    (void)terminator;
     row_reader *reader = context;
     if (reader->status == VH_OK && reader->rows_left > 0) {
         reader->status = reader->visit(reader->context, &reader->row);

@@ -17,9 +17,8 @@ bool vh_idx_matches(const vh_span *bytes)
            lead[2] < G_N_ELEMENTS(dtype_of_code) && dtype_of_code[lead[2]];
 }
 
-vh_status vh_idx_read(const vh_span *bytes, const vh_wish *wish, vh_array *out)
+vh_status vh_idx_read(const vh_span *bytes, const vh_wish *, vh_array *out)
 {
-    (void)wish;
     if (!vh_idx_matches(bytes))
         return vh_fail(VH_CORRUPT, "truncated, or no IDX file at all");
     const uint8_t *lead = (const uint8_t *)bytes->data;

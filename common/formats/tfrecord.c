@@ -36,9 +36,8 @@ static vh_status check_record(const char *record, size_t left, uint64_t *size)
     return VH_OK;
 }
 
-vh_status vh_tfrecord_read(const vh_span *bytes, const vh_wish *wish, vh_array *out)
+vh_status vh_tfrecord_read(const vh_span *bytes, const vh_wish *, vh_array *out)
 {
-    (void)wish;
     g_auto(vh_spool) extents = {0};
     int64_t count = 0;
     for (size_t at = 0; at < bytes->size; count++) {

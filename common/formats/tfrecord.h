@@ -1,7 +1,6 @@
 /* Writing TFRecord files. common/formats/array.h reads them. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 /** Appends one record. False, with errno set, if that fails. */

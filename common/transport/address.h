@@ -3,7 +3,6 @@
 
 #include <glib.h>
 #include <netdb.h>
-#include <stdbool.h>
 
 #include "varhold/status.h"
 

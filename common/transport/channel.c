@@ -150,9 +150,8 @@ char *vh_channel_use_tcp(vh_channel *channel, const vh_endpoint *endpoint)
     return g_strconcat("tcp://", endpoint->text, NULL);
 }
 
-static void release_buffer(void *data, void *buffer)
+static void release_buffer(void *, void *buffer)
 {
-    (void)data;
     vh_buffer_free(buffer);
 }
 

@@ -1,7 +1,6 @@
 /* The process's one ZeroMQ context, and the thread that checks credentials for its listeners. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "varhold/status.h"

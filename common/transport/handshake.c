@@ -3,8 +3,8 @@
 #include <sodium.h>
 #include <string.h>
 
-_Static_assert(sizeof((vh_control *)0)->proof == crypto_sign_BYTES, "a proof holds a signature");
-_Static_assert(VH_SECRET_BYTES == crypto_auth_KEYBYTES, "a secret is one key");
+static_assert(sizeof((vh_control *)0)->proof == crypto_sign_BYTES, "a proof holds a signature");
+static_assert(VH_SECRET_BYTES == crypto_auth_KEYBYTES, "a secret is one key");
 
 vh_control vh_control_read(const vh_arrival *arrival)
 {

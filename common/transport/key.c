@@ -4,7 +4,7 @@
 #include <sodium.h>
 #include <string.h>
 
-_Static_assert(sizeof((vh_key *)0)->listener_signature == crypto_sign_SECRETKEYBYTES, "it signs");
+static_assert(sizeof((vh_key *)0)->listener_signature == crypto_sign_SECRETKEYBYTES, "it signs");
 
 /* Peers must agree on these numbers. Add to their end. */
 enum purpose {

@@ -1,7 +1,6 @@
 /* The key file, and the secrets that come from it. docs/keys.md has the user's view. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -54,9 +54,8 @@ static vh_status copy_record(void *context, const vh_record_key *key, const char
     return (c->batch_bytes += size) < BATCH_BYTES ? VH_OK : store_batch(c);
 }
 
-static vh_status skip_damage(void *context, const vh_damage *damage)
+static vh_status skip_damage(void *, const vh_damage *)
 {
-    (void)context, (void)damage;
     return VH_OK;
 }
 
@@ -115,9 +114,8 @@ static vh_status copy_shards(const vh_findings *findings, bool nested, const cha
     return VH_OK;
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)info, (void)type, (void)walk;
     return remove(path);
 }
 

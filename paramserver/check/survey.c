@@ -47,9 +47,8 @@ void vh_survey_fault(vh_survey *survey, const char *what)
             faults, vh_arena_strdup(survey->arena, faults->len < MAX_FAULTS ? what : "and more"));
 }
 
-static void damage_part(void *record_number, void *part, void *unused)
+static void damage_part(void *, void *part, void *)
 {
-    (void)record_number, (void)unused;
     ((vh_found_part *)part)->damaged = true;
 }
 
@@ -215,9 +214,8 @@ static void mark_if_incomplete(void *record_number, void *value, void *context)
     }
 }
 
-static void mark_if_segmented(void *record_number, void *value, void *unused)
+static void mark_if_segmented(void *, void *value, void *)
 {
-    (void)record_number, (void)unused;
     vh_found_part *part = value;
     part->damaged |= part->head->n_needs > 0;
 }

@@ -70,9 +70,8 @@ static void install(vh_engine *engine, vh_txn *txn, const vh_wire_op *op)
     g_hash_table_insert(engine->parts, &part->id, part);
 }
 
-static void drop(vh_engine *engine, vh_txn *txn, const vh_wire_op *op)
+static void drop(vh_engine *engine, vh_txn *, const vh_wire_op *op)
 {
-    (void)txn;
     void *part;
     if (g_hash_table_steal_extended(engine->parts, &op->part, NULL, &part))
         vh_part_erase(engine, part);
@@ -95,9 +94,8 @@ static vh_status check_update(vh_changes *changes, const vh_wire_op *op)
     return vh_update_plan(changes->job, changes->txn, op, &changes->updates[changes->current]);
 }
 
-static vh_status update(vh_changes *changes, const vh_wire_op *op)
+static vh_status update(vh_changes *changes, const vh_wire_op *)
 {
-    (void)op;
     if (changes->table_changes[changes->current])
         return vh_table_change_apply(changes->job->engine,
                                      changes->table_changes[changes->current]);
@@ -153,9 +151,8 @@ static vh_status check_tag(vh_changes *changes, const vh_wire_op *op)
     return vh_fail(VH_ABORTED, "someone else created it meanwhile");
 }
 
-static void put_entry(vh_engine *engine, vh_txn *txn, const vh_wire_op *op)
+static void put_entry(vh_engine *engine, vh_txn *, const vh_wire_op *op)
 {
-    (void)txn;
     vh_wire_entry *entry = vh_entry_change(engine, op->name);
     if (entry->tag != op->tag)
         entry->generation = ++engine->root.generation;
@@ -164,9 +161,8 @@ static void put_entry(vh_engine *engine, vh_txn *txn, const vh_wire_op *op)
     engine->stirred = true;
 }
 
-static void delete_entry(vh_engine *engine, vh_txn *txn, const vh_wire_op *op)
+static void delete_entry(vh_engine *engine, vh_txn *, const vh_wire_op *op)
 {
-    (void)txn;
     vh_entry_erase(engine, op->name);
 }
 

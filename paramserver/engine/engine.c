@@ -17,9 +17,8 @@
 #define COMMIT_DELAY 1.0
 #define REWRITE_DELAY 0.5
 
-static int compare_names(const void *a, const void *b, void *unused)
+static int compare_names(const void *a, const void *b, void *)
 {
-    (void)unused;
     return strcmp(a, b);
 }
 

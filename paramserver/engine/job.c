@@ -13,9 +13,8 @@
 
 #define POLL_SECONDS 0.05
 
-static vh_status handle_ping(vh_job *job)
+static vh_status handle_ping(vh_job *)
 {
-    (void)job;
     return VH_OK;
 }
 

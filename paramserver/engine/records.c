@@ -42,9 +42,8 @@ static vh_status put_part(vh_engine *engine, vh_arena *arena, void *object)
     return VH_OK;
 }
 
-static vh_status put_entry(vh_engine *engine, vh_arena *arena, void *object)
+static vh_status put_entry(vh_engine *engine, vh_arena *, void *object)
 {
-    (void)arena;
     const vh_entry *entry = object;
     vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_ENTRY, entry->record_number),
                   &entry->fields);
@@ -67,9 +66,8 @@ static vh_status put_lease(vh_engine *engine, vh_arena *arena, void *object)
     return VH_OK;
 }
 
-static vh_status put_txn(vh_engine *engine, vh_arena *arena, void *object)
+static vh_status put_txn(vh_engine *engine, vh_arena *, void *object)
 {
-    (void)arena;
     const Vh__Stored__Transaction *record = ((vh_txn *)object)->record;
     vh_commit_put(engine->next, VH_RECORD_KEY(VH_TABLE_TRANSACTION, record->lease, record->serial),
                   record);

@@ -1,7 +1,6 @@
 /* What an engine counts for those who watch it. Nothing that it does depends on these. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -71,9 +71,8 @@ void vh_txn_free(vh_txn *txn)
     g_free(txn);
 }
 
-static gboolean erase_part(void *id, void *part, void *engine)
+static gboolean erase_part(void *, void *part, void *engine)
 {
-    (void)id;
     vh_part_erase(engine, part);
     return TRUE;
 }
@@ -112,9 +111,8 @@ void vh_txn_settle(vh_engine *engine, vh_txn *txn, bool committed)
     vh_txn_end(engine, txn);
 }
 
-static gboolean has_prefix(void *name, void *txn, void *prefix)
+static gboolean has_prefix(void *name, void *, void *prefix)
 {
-    (void)txn;
     return g_str_has_prefix(name, prefix);
 }
 

@@ -1,5 +1,6 @@
 #include "paramserver/engine/update.h"
 
+#include <stdckdint.h>
 #include <string.h>
 
 #include "common/distinct.h"
@@ -84,7 +85,7 @@ static vh_status take_operand(vh_job *job, const vh_txn *txn, vh_planned_update 
     const vh_wire_op *op = update->op;
     size_t needed = update->parts[0]->value->bytes;
     if (op->by_rows)
-        VH_REQUIRE(!__builtin_mul_overflow(op->id_count, update->row_bytes, &needed));
+        VH_REQUIRE(!ckd_mul(&needed, op->id_count, update->row_bytes));
     VH_TRY(vh_stage_take_operand(job, txn, op, &update->operand));
     VH_REQUIRE(update->operand->bytes == needed);
     size_t element_size = vh_dtype_size(update->parts[0]->value->dtype);

@@ -1,5 +1,7 @@
 #include "paramserver/group/combine.h"
 
+#include <stdckdint.h>
+
 #include "common/distinct.h"
 #include "paramserver/rules/mean.h"
 #include "varhold/rule.h"
@@ -38,9 +40,8 @@ static vh_status check_terms(const vh_terms *terms, vh_dtype dtype, size_t *unit
     VH_REQUIRE(*unit % vh_dtype_size(dtype) == 0);
     for (const vh_term *term = terms->items; term < terms->items + terms->count; term++) {
         size_t bytes;
-        VH_REQUIRE(
-            !__builtin_mul_overflow(*unit, term->op->by_rows ? term->op->id_count : 1, &bytes) &&
-            bytes == operand_bytes(term));
+        VH_REQUIRE(!ckd_mul(&bytes, *unit, term->op->by_rows ? term->op->id_count : 1) &&
+                   bytes == operand_bytes(term));
     }
     return VH_OK;
 }

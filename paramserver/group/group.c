@@ -30,9 +30,8 @@ bool vh_decision_is_valid(const vh_decision *decision, uint32_t workers)
     return true;
 }
 
-static int compare_positions(const void *a, const void *b, void *unused)
+static int compare_positions(const void *a, const void *b, void *)
 {
-    (void)unused;
     uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
     return (first > second) - (first < second);
 }

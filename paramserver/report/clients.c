@@ -138,9 +138,8 @@ static void add_job(void *waiting, void *context)
     add_wait(context, job->peer->lease, find_obstacle(job->engine, job), job->arrived);
 }
 
-static void add_stalled_peer(void *id, void *peer, void *context)
+static void add_stalled_peer(void *, void *peer, void *context)
 {
-    (void)id;
     add_job(g_queue_peek_head(&((vh_peer *)peer)->jobs), context);
 }
 
@@ -150,9 +149,8 @@ static void add_answer(void *done, void *context)
     add_wait(context, job->peer->lease, (obstacle){"disk"}, job->arrived);
 }
 
-static void add_writer(void *id, void *peer, void *context)
+static void add_writer(void *, void *peer, void *context)
 {
-    (void)id;
     waits *w = context;
     const vh_lease *lease = ((vh_peer *)peer)->lease;
     if (lease->applied > lease->durable)

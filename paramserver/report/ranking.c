@@ -51,9 +51,8 @@ static usage *usage_of(GHashTable *usages, const char *name)
 }
 
 /* One read or write of a variable touches several of its slices and slots, and counts once. */
-static void add_part(void *id, void *value, void *usages)
+static void add_part(void *, void *value, void *usages)
 {
-    (void)id;
     const vh_part *part = value;
     if (g_str_has_prefix(part->name, VH_HIDDEN_PREFIX))
         return;

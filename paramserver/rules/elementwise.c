@@ -60,9 +60,9 @@
 #define DEFINE(...) DEFINE_FOR(BASE, __VA_ARGS__) DEFINE_FOR(AVX2, __VA_ARGS__)
 ALL_STEPS(DEFINE)
 
-#define ROW(step, name, T, result) \
-    [VH_DO_##step][VH_##name] = {  \
-        [VH_ISA_BASE] = step##_##name##_BASE, [VH_ISA_AVX2] = step##_##name##_AVX2},
+#define ROW(step, name, T, result)                                     \
+    [VH_DO_##step][VH_##name] = {[VH_ISA_BASE] = step##_##name##_BASE, \
+                                 [VH_ISA_AVX2] = step##_##name##_AVX2},
 static vh_elementwise_fn *const loops[VH_OPCODE_COUNT][VH_DTYPE_COUNT][VH_ISA_COUNT] = {
     ALL_STEPS(ROW)};
 

@@ -66,7 +66,7 @@ void vh_narrow(vh_dtype dtype, size_t count, const float *from, uint16_t *to)
 void vh_apply_widened(const vh_formula *formula, size_t count, void *const *variables,
                       const void *operand)
 {
-    _Alignas(64) float blocks[VH_MAX_UPDATED][BLOCK], wide_operand[BLOCK];
+    alignas(64) float blocks[VH_MAX_UPDATED][BLOCK], wide_operand[BLOCK];
     void *wide[VH_MAX_UPDATED] = {0};
     const int variable_count = formula->variable_count;
     for (size_t done = 0; done < count; done += BLOCK) {

@@ -29,7 +29,7 @@ static void fill(vh_dtype dtype, double value, size_t count, void *block)
 
 /* The state of one call. Steps that depend on scalars alone are worked out once. */
 typedef struct {
-    _Alignas(64) char blocks[VH_MAX_PROGRAM][BLOCK_BYTES];
+    alignas(64) char blocks[VH_MAX_PROGRAM][BLOCK_BYTES];
     const void *results[VH_MAX_PROGRAM];
     vh_elementwise_fn *loops[VH_MAX_PROGRAM];
     bool constant[VH_MAX_PROGRAM];

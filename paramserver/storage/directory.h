@@ -2,7 +2,6 @@
 #pragma once
 
 #include "varhold/status.h"
-#include <stdbool.h>
 
 /** Raise it when older programs could not read a store, and run scripts/write-fixture. */
 #define VH_STORE_FORMAT 1

@@ -112,7 +112,7 @@ void vh_ledger_touch(vh_ledger *ledger, size_t offset, size_t size)
     if (chunk->rewrite)
         return;
     if (!ledger->lines)
-        ledger->lines = g_new0(uint64_t, ledger->chunk_count * LINE_WORDS);
+        ledger->lines = g_new0(uint64_t, ledger->chunk_count *LINE_WORDS);
     uint32_t added = set_lines(lines_of(ledger, index), within / LINE_BYTES,
                                (within + size + LINE_BYTES - 1) / LINE_BYTES);
     chunk->changed_lines += added;

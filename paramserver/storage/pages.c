@@ -282,9 +282,8 @@ static vh_status visit_free_list(walk *w, const header *h)
     return visit_tree(w, h, true);
 }
 
-static vh_status ignore_fault(void *context, const char *what, bool hides)
+static vh_status ignore_fault(void *, const char *, bool)
 {
-    (void)context, (void)what, (void)hides;
     return VH_OK;
 }
 
@@ -400,7 +399,7 @@ vh_status vh_pages_walk(const char *path, const vh_page_visitor *visitor)
     return status;
 }
 
-_Static_assert(sizeof(header) == sizeof((vh_old_header){0}.bytes), "it holds a header");
+static_assert(sizeof(header) == sizeof((vh_old_header){0}.bytes), "it holds a header");
 
 bool vh_pages_keep_header(MDB_env *env, vh_old_header *out)
 {

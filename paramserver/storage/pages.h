@@ -8,7 +8,6 @@
 #pragma once
 
 #include <lmdb.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "varhold/status.h"

@@ -359,9 +359,8 @@ vh_status vh_depot_claim(vh_depot *depot, uint64_t number, const vh_geometry *ge
     return VH_OK;
 }
 
-static gboolean delete_unclaimed(void *number, void *value, void *commit)
+static gboolean delete_unclaimed(void *, void *value, void *commit)
 {
-    (void)number;
     const found_segment *found = value;
     if (!found->segment)
         delete_records(commit, found->key);

@@ -1,7 +1,6 @@
 /* From ids to the places of their rows: open addressing, 16 bytes for each bucket. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "common/ids.h"

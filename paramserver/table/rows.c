@@ -1,5 +1,6 @@
 #include "paramserver/table/rows.h"
 
+#include <stdckdint.h>
 #include <string.h>
 
 #include "common/prefetch.h"
@@ -49,8 +50,8 @@ vh_status vh_table_gather_rows(vh_shard_table *table, const int64_t *ids, size_t
 static size_t sum_of_costs(const vh_shard_table *table, size_t rows, size_t candidates)
 {
     size_t sum;
-    return __builtin_add_overflow(vh_row_set_cost(table->sets[VH_ROWS], rows),
-                                  vh_row_set_cost(table->sets[VH_CANDIDATES], candidates), &sum)
+    return ckd_add(&sum, vh_row_set_cost(table->sets[VH_ROWS], rows),
+                   vh_row_set_cost(table->sets[VH_CANDIDATES], candidates))
                ? SIZE_MAX
                : sum;
 }

@@ -137,10 +137,7 @@ PyObject *vh_py_from_pending(bool succeeded, vh_pending *pending, vh_py_handle *
 /* The parts of the modules. */
 
 #define VH_PY_FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
-#define VH_PY_ENTRY(name)                    \
-    {                                        \
-#name, py_##name, METH_VARARGS, NULL \
-    }
+#define VH_PY_ENTRY(name) {#name, py_##name, METH_VARARGS, NULL}
 
 int vh_py_add_handles(PyObject *module);
 int vh_py_add_values(PyObject *module);

@@ -6,7 +6,7 @@ typedef struct {
     void *data;
 } cleanup_step;
 
-static _Thread_local vh_py_call *current;
+static thread_local vh_py_call *current;
 
 vh_py_call *vh_py_current_call(void)
 {
@@ -86,9 +86,8 @@ static void keep_exception(vh_py_call *call)
         PyErr_Fetch(&call->raised[0], &call->raised[1], &call->raised[2]);
 }
 
-bool vh_py_interrupted(void *context)
+bool vh_py_interrupted(void *)
 {
-    (void)context;
     vh_py_call *call = current;
     if (!call || !call->thread || call->cancelled)
         return call && call->cancelled;

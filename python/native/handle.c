@@ -78,7 +78,7 @@ static vh_status check_reentry(const vh_py_handle *handle, bool closing)
     return VH_OK;
 }
 
-__attribute__((nonnull)) static void unpin(void *data)
+[[gnu::nonnull]] static void unpin(void *data)
 {
     for (vh_py_handle *handle = data; handle; handle = handle->parent)
         handle->users--;

@@ -7,7 +7,7 @@ static int add_constants(PyObject *module)
 {
 #define CONSTANT(name)   \
     {                    \
-#name, VH_##name \
+        #name, VH_##name \
     }
     static const struct {
         const char *name;

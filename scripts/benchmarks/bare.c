@@ -13,7 +13,6 @@
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -164,7 +163,7 @@ static void make_buffers(line *l)
     l->in = filled(MAX(l->ask_bytes, l->answer_bytes));
 }
 
-static _Noreturn void answer(line *l, const char *host, const char *namespace, int port_pipe)
+[[noreturn]] static void answer(line *l, const char *host, const char *namespace, int port_pipe)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (namespace)

@@ -157,10 +157,7 @@ static void end_burst(job *j)
     check(vh_client_flush(j->client));
 }
 
-#define OPERATION(name) \
-    {                   \
-#name, name     \
-    }
+#define OPERATION(name) {#name, name}
 static const struct {
     const char *name;
     void (*run)(job *);

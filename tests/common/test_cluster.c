@@ -11,16 +11,14 @@ static void assert_cluster(const char *text, const char *servers, const char *wo
     assert_string_equal(got_workers, workers);
 }
 
-static void a_list_may_have_spaces_and_a_last_comma(void **state)
+static void a_list_may_have_spaces_and_a_last_comma(void **)
 {
-    (void)state;
     assert_cluster("a:1", "a:1", "");
     assert_cluster(" b:2, [::1]:3 ,a:1,\n", "b:2 [::1]:3 a:1", "");
 }
 
-static void a_file_saved_on_windows_reads_like_a_clean_one(void **state)
+static void a_file_saved_on_windows_reads_like_a_clean_one(void **)
 {
-    (void)state;
     char *folder = make_scratch();
     g_autofree char *path = g_build_filename(folder, "at 12:00.json", NULL);
     assert_true(g_file_set_contents(path,
@@ -37,9 +35,8 @@ static void a_file_saved_on_windows_reads_like_a_clean_one(void **state)
     remove_scratch(folder);
 }
 
-static void varhold_cluster_comes_before_tf_config(void **state)
+static void varhold_cluster_comes_before_tf_config(void **)
 {
-    (void)state;
     vh_cluster cluster;
     g_setenv("TF_CONFIG", "{\"cluster\": {\"ps\": [\"t:1\"]}, \"task\": {\"index\": 0}}", TRUE);
     g_setenv("VARHOLD_CLUSTER", "v:1", TRUE);
@@ -50,9 +47,8 @@ static void varhold_cluster_comes_before_tf_config(void **state)
     assert_fails(vh_cluster_parse(NULL, &cluster), VH_NOT_FOUND, "VARHOLD_CLUSTER");
 }
 
-static void mistakes_are_named(void **state)
+static void mistakes_are_named(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"", "no server"},
         {"a:1,A:01", "twice"},
@@ -89,9 +85,8 @@ static void assert_rank(int expected_rank, int expected_workers)
     assert_int_equal(workers, expected_workers);
 }
 
-static void the_chief_is_rank_0_and_workers_follow_it(void **state)
+static void the_chief_is_rank_0_and_workers_follow_it(void **)
 {
-    (void)state;
     given_task("{\"type\": \"chief\"}");
     assert_rank(0, 3);
     given_task("{\"type\": \"worker\", \"index\": \"1\"}");
@@ -110,9 +105,8 @@ static void the_chief_is_rank_0_and_workers_follow_it(void **state)
     g_unsetenv("TORCHELASTIC_RUN_ID");
 }
 
-static void a_server_listens_everywhere_unless_its_host_is_loopback(void **state)
+static void a_server_listens_everywhere_unless_its_host_is_loopback(void **)
 {
-    (void)state;
     static const char *const expected[] = {"localhost:7", "0.0.0.0:8", "[::]:9"};
     for (int i = 0; i < 3; i++) {
         g_autofree char *text = g_strdup_printf("{\"type\": \"ps\", \"index\": %d}", i);
@@ -125,9 +119,8 @@ static void a_server_listens_everywhere_unless_its_host_is_loopback(void **state
     }
 }
 
-static void a_task_that_is_no_worker_has_no_rank(void **state)
+static void a_task_that_is_no_worker_has_no_rank(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"{\"type\": \"ps\", \"index\": 0}", "a server"},
         {"{\"type\": \"evaluator\", \"index\": 0}", "\"evaluator\""},

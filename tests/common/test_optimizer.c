@@ -3,9 +3,8 @@
 #include "tests/support/testing.h"
 #include "varhold/optimizer.h"
 
-static void settings_pass_through_json_exactly(void **state)
+static void settings_pass_through_json_exactly(void **)
 {
-    (void)state;
     for (vh_optimizer_kind kind = 0; kind < VH_OPTIMIZER_KIND_COUNT; kind++) {
         vh_optimizer sent = vh_optimizer_defaults(kind), got;
         sent.lr = 1.0 / 3;
@@ -17,9 +16,8 @@ static void settings_pass_through_json_exactly(void **state)
     }
 }
 
-static void settings_left_out_take_defaults_and_wrong_ones_are_named(void **state)
+static void settings_left_out_take_defaults_and_wrong_ones_are_named(void **)
 {
-    (void)state;
     vh_optimizer got;
     assert_ok(vh_optimizer_from_json("{\"kind\": \"AdamW\", \"lr\": 1}", &got));
     assert_true(got.kind == VH_ADAMW && got.lr == 1 && got.weight_decay == 0.01);
@@ -33,9 +31,8 @@ static void settings_left_out_take_defaults_and_wrong_ones_are_named(void **stat
         assert_fails(vh_optimizer_from_json(wrong[i][0], &got), VH_INVALID_ARGUMENT, wrong[i][1]);
 }
 
-static void settings_out_of_range_are_refused(void **state)
+static void settings_out_of_range_are_refused(void **)
 {
-    (void)state;
     vh_optimizer adam = vh_optimizer_defaults(VH_ADAM), sgd = vh_optimizer_defaults(VH_SGD);
     assert_fails(vh_optimizer_check(&adam, VH_INT32), VH_INVALID_ARGUMENT, "not int32");
     adam.beta2 = 1;
@@ -46,9 +43,8 @@ static void settings_out_of_range_are_refused(void **state)
     assert_fails(vh_optimizer_check(&sgd, VH_FLOAT32), VH_INVALID_ARGUMENT, "finite");
 }
 
-static void a_comparison_names_the_setting_and_both_values(void **state)
+static void a_comparison_names_the_setting_and_both_values(void **)
 {
-    (void)state;
     vh_optimizer stored = vh_optimizer_defaults(VH_ADAM), wanted = stored;
     wanted.momentum = 0.5; /* Not one of Adam's. */
     assert_ok(vh_optimizer_compare(&stored, &wanted));

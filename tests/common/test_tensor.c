@@ -6,9 +6,8 @@
 #include "common/crc.h"
 #include "common/tensor.h"
 
-static void a_typed_accessor_refuses_another_type(void **state)
+static void a_typed_accessor_refuses_another_type(void **)
 {
-    (void)state;
     g_autoptr(vh_tensor) tensor = tensor_of(VH_INT32, VH_SHAPE(2), (int32_t[]){7, 8});
     float *floats;
     int32_t *ints;
@@ -17,9 +16,8 @@ static void a_typed_accessor_refuses_another_type(void **state)
     assert_int_equal(ints[1], 8);
 }
 
-static void bad_types_and_shapes_are_errors(void **state)
+static void bad_types_and_shapes_are_errors(void **)
 {
-    (void)state;
     vh_tensor *tensor;
     assert_fails(vh_tensor_new(11, VH_SCALAR, &tensor), VH_INVALID_ARGUMENT, "element type 11");
     assert_fails(vh_tensor_new(VH_INT8, VH_SHAPE(2, -1), &tensor), VH_INVALID_ARGUMENT, "-1");
@@ -27,9 +25,8 @@ static void bad_types_and_shapes_are_errors(void **state)
     assert_fails(vh_tensor_new(VH_INT8, VH_SHAPE(1LL << 50), &tensor), VH_NO_MEMORY, "");
 }
 
-static void a_slice_of_strings_outlives_its_source(void **state)
+static void a_slice_of_strings_outlives_its_source(void **)
 {
-    (void)state;
     vh_string words[] = {{"a\0b", 3}, {"", 0}, {"c", 1}, {"de", 2}};
     vh_tensor *source = tensor_of(VH_STRING, VH_SHAPE(2, 2), words);
     g_autoptr(vh_tensor) column = NULL;
@@ -58,9 +55,8 @@ static GArray *offsets_by_counting(const vh_shape *shape, const vh_box *box)
     return offsets;
 }
 
-static void runs_visit_any_window_of_any_box(void **state)
+static void runs_visit_any_window_of_any_box(void **)
 {
-    (void)state;
     g_autoptr(GRand) dice = g_rand_new_with_seed(1);
     for (int round = 0; round < 3000; round++) {
         vh_shape shape = {g_rand_int_range(dice, 0, 5)};
@@ -84,9 +80,8 @@ static void runs_visit_any_window_of_any_box(void **state)
     }
 }
 
-static void short_floats_round_trip_and_round_to_even(void **state)
+static void short_floats_round_trip_and_round_to_even(void **)
 {
-    (void)state;
     for (uint32_t bits = 0; bits <= 0xffff; bits++) {
         if (!isnan(vh_float16_to_float(bits)))
             assert_int_equal(vh_float16_from_float(vh_float16_to_float(bits)), bits);
@@ -99,15 +94,13 @@ static void short_floats_round_trip_and_round_to_even(void **state)
     assert_int_equal(vh_bfloat16_from_float(257.0F), 0x4380);
 }
 
-static void crc32c_gives_the_published_check_value(void **state)
+static void crc32c_gives_the_published_check_value(void **)
 {
-    (void)state;
     assert_int_equal(vh_crc32c(vh_crc32c(0, "1234", 4), "56789", 5), 0xe3069283);
 }
 
-static void an_error_stays_on_one_line(void **state)
+static void an_error_stays_on_one_line(void **)
 {
-    (void)state;
     vh_set_error("no variable '%s'", "é\n\x1b[2J\xff");
     assert_string_equal(vh_last_error(), "no variable 'é\\x0a\\x1b[2J\\xff'");
 }

@@ -39,7 +39,7 @@ static struct {
     atomic_uint seed;
     atomic_bool syncs_lie;
     atomic_long discarded_sectors;
-} * machine;
+} *machine;
 
 typedef struct {
     off_t offset;

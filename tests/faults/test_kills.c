@@ -22,9 +22,8 @@ static void pause_someone(test_cluster *cluster, const test_writers *writers, GR
     cluster_signal(cluster, victim, SIGCONT);
 }
 
-static void every_counter_equals_the_number_of_adds(void **state)
+static void every_counter_equals_the_number_of_adds(void **)
 {
-    (void)state;
     test_cluster *cluster = cluster_start(SERVERS);
     test_writers *writers = writers_start(cluster, WRITERS);
     g_autoptr(GRand) dice = g_rand_new_with_seed(first_seed());

@@ -97,9 +97,8 @@ static void arm(mishap kind, int calls, uint32_t seed)
     machine->countdown = calls;
 }
 
-static bool power_is_off(void *context)
+static bool power_is_off(void *)
 {
-    (void)context;
     return machine->countdown <= 0;
 }
 

@@ -35,7 +35,7 @@ typedef struct {
 static struct {
     _Atomic double loss[2]; /* From the servers, and to them. */
     atomic_long dropped;
-} * wire;
+} *wire;
 
 static side servers_side, clients_side;
 

@@ -24,9 +24,8 @@ static uint64_t peer_numbered(unsigned number)
     return id == PEERS ? id | VH_READ_ONLY_PEER : id;
 }
 
-static void take_reply(void *context, uint64_t peer, const vh_message *message)
+static void take_reply(void *context, uint64_t, const vh_message *message)
 {
-    (void)peer;
     shard *s = context;
     g_autoptr(vh_arena) arena = vh_arena_new();
     vh_reply *reply;
@@ -41,7 +40,7 @@ static void take_reply(void *context, uint64_t peer, const vh_message *message)
     for (size_t i = 0; i < vh_message_frame_count(message); i++) {
         const vh_span *frame = vh_message_frame(message, i);
         assert_true(frame->size > 0);
-        G_GNUC_UNUSED volatile char last = frame->data[frame->size - 1];
+        [[maybe_unused]] volatile char last = frame->data[frame->size - 1];
     }
 }
 

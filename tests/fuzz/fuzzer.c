@@ -13,16 +13,14 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 static const fuzz_target *target;
 
 /* GLib ends a fatal message with a trap, which libFuzzer does not catch. */
-static void abort_loudly(int number)
+static void abort_loudly(int)
 {
-    (void)number;
     abort();
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer fixes the types.
-int LLVMFuzzerInitialize(int *argc, char ***argv)
+int LLVMFuzzerInitialize(int *, char ***)
 {
-    (void)argc, (void)argv;
     static const fuzz_target *const targets[] = {FUZZ_TARGETS(FUZZ_ADDRESS)};
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++)
         if (g_strcmp0(targets[i]->name, g_getenv("VARHOLD_FUZZ")) == 0)

@@ -24,19 +24,16 @@ static vh_event next_event(void *context, double seconds)
     return (vh_event){VH_EVENT_UP, last.number % SCENARIO_SERVERS};
 }
 
-static void discard(void *context, size_t peer, const vh_message *message)
+static void discard(void *, size_t, const vh_message *)
 {
-    (void)context, (void)peer, (void)message;
 }
 
-static void ignore(void *context)
+static void ignore(void *)
 {
-    (void)context;
 }
 
-static const char *trouble(void *context, size_t peer)
+static const char *trouble(void *, size_t)
 {
-    (void)context, (void)peer;
     return "the input has ended";
 }
 

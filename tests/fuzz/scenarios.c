@@ -239,9 +239,8 @@ size_t scenario_count(void)
 static const char *const addresses[] = {"inproc://fuzz-0", "inproc://fuzz-1", NULL};
 static uint64_t draws;
 
-static uint64_t draw(void *context)
+static uint64_t draw(void *)
 {
-    (void)context;
     return ++draws * 0x9e3779b97f4a7c15U;
 }
 
@@ -279,9 +278,8 @@ static vh_event wait_tapped(void *context, double seconds)
 }
 
 /* A client whose clock stands still sends no pings, which a replay would lack. */
-static double never_later(void *context)
+static double never_later(void *)
 {
-    (void)context;
     return 1;
 }
 

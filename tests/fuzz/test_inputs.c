@@ -4,9 +4,8 @@
 static const fuzz_target *const targets[] = {FUZZ_TARGETS(FUZZ_ADDRESS)};
 
 /* A seed that is refused would leave the fuzzer at the parser's front door. */
-static void every_seed_is_accepted(void **state)
+static void every_seed_is_accepted(void **)
 {
-    (void)state;
     for (size_t t = 0; t < G_N_ELEMENTS(targets); t++) {
         g_autoptr(GPtrArray) seeds =
             g_ptr_array_new_with_free_func((GDestroyNotify)g_byte_array_unref);
@@ -20,9 +19,8 @@ static void every_seed_is_accepted(void **state)
     }
 }
 
-static void inputs_that_once_did_harm_do_none(void **state)
+static void inputs_that_once_did_harm_do_none(void **)
 {
-    (void)state;
     for (size_t t = 0; t < G_N_ELEMENTS(targets); t++) {
         g_autofree char *folder =
             g_build_filename(VH_TEST_SOURCE_DIR, "tests/fuzz/found", targets[t]->name, NULL);

@@ -60,9 +60,8 @@ static void assert_it_was_stormy(const sim_counts *total)
     assert_true(total->lost > 0 && total->crashes > 0 && total->disconnects > 0);
 }
 
-static void readers_never_see_half_of_a_dying_clients_assign(void **state)
+static void readers_never_see_half_of_a_dying_clients_assign(void **)
 {
-    (void)state;
     sim_counts total = {0};
     for (uint32_t seed = 0; seed < seed_count(40); seed++) {
         g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
@@ -117,9 +116,8 @@ static void read_snapshots(vh_sim *sim, void *context)
     }
 }
 
-static void cuts_see_each_spanning_add_everywhere_or_nowhere(void **state)
+static void cuts_see_each_spanning_add_everywhere_or_nowhere(void **)
 {
-    (void)state;
     sim_counts total = {0};
     for (uint32_t seed = 0; seed < seed_count(30); seed++) {
         g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
@@ -154,9 +152,8 @@ static void count_by_compare_and_assign(vh_sim *sim, void *context)
     }
 }
 
-static void of_racing_compare_and_assigns_only_those_that_say_so_happen(void **state)
+static void of_racing_compare_and_assigns_only_those_that_say_so_happen(void **)
 {
-    (void)state;
     int beaten = 0;
     for (uint32_t seed = 0; seed < seed_count(30); seed++) {
         g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
@@ -217,9 +214,8 @@ static void watch_versions(vh_sim *sim, void *context)
     }
 }
 
-static void a_published_version_is_whole_though_its_publisher_dies(void **state)
+static void a_published_version_is_whole_though_its_publisher_dies(void **)
 {
-    (void)state;
     int checks = 0;
     for (uint32_t seed = 0; seed < seed_count(12); seed++) {
         g_autoptr(vh_sim) sim = sim_new(SERVERS, seed);
@@ -232,9 +228,8 @@ static void a_published_version_is_whole_though_its_publisher_dies(void **state)
     assert_true(checks > 10);
 }
 
-static void what_dead_clients_and_old_versions_held_is_freed(void **state)
+static void what_dead_clients_and_old_versions_held_is_freed(void **)
 {
-    (void)state;
     enum {
         LENGTH = 3 << 20,
         SHARE = LENGTH * sizeof(float) / 2
@@ -257,9 +252,8 @@ static void what_dead_clients_and_old_versions_held_is_freed(void **state)
         assert_in_range(sim_disk_bytes(sim, server), 2 * SHARE, 2 * SHARE + 2000);
 }
 
-static void a_large_assign_reaches_the_disk_once(void **state)
+static void a_large_assign_reaches_the_disk_once(void **)
 {
-    (void)state;
     size_t bytes = (size_t)34 << 20;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
@@ -273,9 +267,8 @@ static void a_large_assign_reaches_the_disk_once(void **state)
     }
 }
 
-static void an_assign_that_fits_a_message_needs_no_room_for_a_copy(void **state)
+static void an_assign_that_fits_a_message_needs_no_room_for_a_copy(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     sim_set_memory(sim, (size_t)12 << 20);
     sim_crash(sim, 0, 0);

@@ -51,9 +51,8 @@ static bool trained_each_batch_once(const sim_job *job)
     return job->fewest == 1 && job->most == 1;
 }
 
-static void four_workers_follow_one_at_four_times_the_batch(void **state)
+static void four_workers_follow_one_at_four_times_the_batch(void **)
 {
-    (void)state;
     sim_job four = four_workers(&synchronous), one = {1, STEPS, .batches_at_once = 4};
     run_calmly(&four);
     run_calmly(&one);
@@ -62,9 +61,8 @@ static void four_workers_follow_one_at_four_times_the_batch(void **state)
         assert_true(fabsf(four.weights[0][i] - one.weights[0][i]) < 1e-6F);
 }
 
-static void synchronous_bits_are_the_same_whatever_servers_and_network_do(void **state)
+static void synchronous_bits_are_the_same_whatever_servers_and_network_do(void **)
 {
-    (void)state;
     sim_job calm = four_workers(&synchronous);
     run_calmly(&calm);
     int crashes = 0;
@@ -87,9 +85,8 @@ static void take_a_server_away(vh_sim *sim, void *server)
     sim_crash(sim, *(int *)server, 6 * WAIT);
 }
 
-static void a_server_that_is_away_for_long_makes_no_worker_count_as_missing(void **state)
+static void a_server_that_is_away_for_long_makes_no_worker_count_as_missing(void **)
 {
-    (void)state;
     sim_job calm = four_workers(&synchronous);
     run_calmly(&calm);
     EACH_SEED(seed, 6)
@@ -101,9 +98,8 @@ static void a_server_that_is_away_for_long_makes_no_worker_count_as_missing(void
     }
 }
 
-static void a_synchronous_step_takes_one_round_trip_and_no_commit(void **state)
+static void a_synchronous_step_takes_one_round_trip_and_no_commit(void **)
 {
-    (void)state;
     sim_counts counts[2];
     double seconds[2];
     for (int i = 0; i < 2; i++) {
@@ -123,9 +119,8 @@ static void a_synchronous_step_takes_one_round_trip_and_no_commit(void **state)
                      100 * 4 * 3);
 }
 
-static void servers_agree_on_every_quorum_across_crashes(void **state)
+static void servers_agree_on_every_quorum_across_crashes(void **)
 {
-    (void)state;
     uint64_t dropped = 0;
     EACH_SEED(seed, 16)
     {
@@ -143,9 +138,8 @@ static void servers_agree_on_every_quorum_across_crashes(void **state)
     assert_true(dropped > 16);
 }
 
-static void a_quorum_keeps_its_pace_with_a_slow_worker_and_trains_on_its_share(void **state)
+static void a_quorum_keeps_its_pace_with_a_slow_worker_and_trains_on_its_share(void **)
 {
-    (void)state;
     sim_job all = four_workers(&synchronous), slowed = four_workers(&quorum);
     all.steps = slowed.steps = 100;
     slowed.ranks[2].step_seconds *= 10;
@@ -155,9 +149,8 @@ static void a_quorum_keeps_its_pace_with_a_slow_worker_and_trains_on_its_share(v
     assert_true(0.65 * last_end(&slowed) < last_end(&all));
 }
 
-static void staleness_reaches_its_bound_and_never_exceeds_it(void **state)
+static void staleness_reaches_its_bound_and_never_exceeds_it(void **)
 {
-    (void)state;
     EACH_SEED(seed, 12)
     {
         g_autoptr(vh_sim) sim = sim_new(1 + (int)seed % 3, seed);
@@ -173,9 +166,8 @@ static void staleness_reaches_its_bound_and_never_exceeds_it(void **state)
     }
 }
 
-static void without_a_bound_a_slow_worker_holds_up_no_one(void **state)
+static void without_a_bound_a_slow_worker_holds_up_no_one(void **)
 {
-    (void)state;
     sim_job job = four_workers(&asynchronous);
     job.ranks[3].step_seconds *= 10;
     run_calmly(&job);
@@ -191,9 +183,8 @@ static sim_worker *doom(vh_sim *sim, sim_job *job)
 }
 
 /* A round that the dead worker had sent to only some servers lacks its batch on the others. */
-static void the_others_train_on_the_share_of_a_killed_worker(void **state)
+static void the_others_train_on_the_share_of_a_killed_worker(void **)
 {
-    (void)state;
     EACH_SEED(seed, 16)
     {
         g_autoptr(vh_sim) sim = sim_new(3, seed);
@@ -208,9 +199,8 @@ static void the_others_train_on_the_share_of_a_killed_worker(void **state)
     }
 }
 
-static void a_restarted_rank_resumes_without_anyone_waiting_it_out(void **state)
+static void a_restarted_rank_resumes_without_anyone_waiting_it_out(void **)
 {
-    (void)state;
     EACH_SEED(seed, 16)
     {
         g_autoptr(vh_sim) sim = sim_new(3, seed);
@@ -224,9 +214,8 @@ static void a_restarted_rank_resumes_without_anyone_waiting_it_out(void **state)
     }
 }
 
-static void workers_and_servers_that_die_together_hang_no_mode(void **state)
+static void workers_and_servers_that_die_together_hang_no_mode(void **)
 {
-    (void)state;
     EACH_SEED(seed, 16)
     {
         g_autoptr(vh_sim) sim = sim_new(2 + (int)seed / 8 % 2, seed);
@@ -242,9 +231,8 @@ static void workers_and_servers_that_die_together_hang_no_mode(void **state)
     }
 }
 
-static void a_worker_that_freezes_is_left_out_and_let_in_again(void **state)
+static void a_worker_that_freezes_is_left_out_and_let_in_again(void **)
 {
-    (void)state;
     EACH_SEED(seed, 8)
     {
         g_autoptr(vh_sim) sim = sim_new(3, seed);
@@ -258,9 +246,8 @@ static void a_worker_that_freezes_is_left_out_and_let_in_again(void **state)
     }
 }
 
-static void a_worker_that_leaves_is_not_waited_for(void **state)
+static void a_worker_that_leaves_is_not_waited_for(void **)
 {
-    (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
         sim_job job = four_workers(modes[i]);
         job.ranks[0].leaves_after = 7;
@@ -270,9 +257,8 @@ static void a_worker_that_leaves_is_not_waited_for(void **state)
     }
 }
 
-static void a_worker_that_comes_late_gets_work(void **state)
+static void a_worker_that_comes_late_gets_work(void **)
 {
-    (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
         sim_job job = four_workers(modes[i]);
         job.steps = 100;
@@ -284,9 +270,8 @@ static void a_worker_that_comes_late_gets_work(void **state)
     }
 }
 
-static void stopping_everyone_and_resuming_gives_the_same_bits(void **state)
+static void stopping_everyone_and_resuming_gives_the_same_bits(void **)
 {
-    (void)state;
     sim_job calm = four_workers(&synchronous);
     run_calmly(&calm);
     g_autoptr(vh_sim) sim = sim_new(3, 5);
@@ -316,9 +301,8 @@ static void read_at_cuts(vh_sim *sim, void *job)
     assert_true(reads > STEPS);
 }
 
-static void a_cut_falls_between_rounds(void **state)
+static void a_cut_falls_between_rounds(void **)
 {
-    (void)state;
     EACH_SEED(seed, 4)
     {
         g_autoptr(vh_sim) sim = sim_new(3, seed);

@@ -154,9 +154,8 @@ static void put_back(int shard, GBytes *file)
     given_bytes(data_files[shard], g_bytes_get_data(file, NULL), g_bytes_get_size(file));
 }
 
-static int mend_store(void **state)
+static int mend_store(void **)
 {
-    (void)state;
     for (int i = 0; i < SHARDS; i++)
         put_back(i, original.late[i]);
     if (g_file_test("rescued", G_FILE_TEST_EXISTS))
@@ -326,9 +325,8 @@ static void assert_only_loss(const char *name)
     assert_int_equal(count_missing("rescued"), 1);
 }
 
-static void a_damaged_chunk_costs_one_variable_which_the_error_names(void **state)
+static void a_damaged_chunk_costs_one_variable_which_the_error_names(void **)
 {
-    (void)state;
     flip_bits_in(1, (float[]){6, 6, 6, 6}, 4 * sizeof(float));
     vh_client *client;
     assert_fails(vh_client_open("store", NULL, &client), VH_CORRUPT,
@@ -337,16 +335,14 @@ static void a_damaged_chunk_costs_one_variable_which_the_error_names(void **stat
     assert_only_loss("dense");
 }
 
-static void a_damaged_segment_costs_one_variable(void **state)
+static void a_damaged_segment_costs_one_variable(void **)
 {
-    (void)state;
     flip_bits_in(0, (float[]){PATCHED, PATCHED}, 2 * sizeof(float));
     assert_only_loss("rows");
 }
 
-static void a_lost_descriptor_is_named_by_its_parts(void **state)
+static void a_lost_descriptor_is_named_by_its_parts(void **)
 {
-    (void)state;
     vh_client *client = open_store("store");
     g_autoptr(vh_variable) layer = found(client, "layer77");
     assert_ok(vh_client_close(client));
@@ -354,9 +350,8 @@ static void a_lost_descriptor_is_named_by_its_parts(void **state)
     assert_only_loss("layer77");
 }
 
-static void a_shard_that_was_salvaged_alone_rejoins_its_cluster(void **state)
+static void a_shard_that_was_salvaged_alone_rejoins_its_cluster(void **)
 {
-    (void)state;
     flip_bits_in(1, (float[]){6, 6, 6, 6}, 4 * sizeof(float));
     g_auto(vh_check_report) alone;
     g_auto(vh_check_report) running;
@@ -386,31 +381,27 @@ static void assert_shard_is_lost(const char *refusal, const char *finding)
     assert_in_range(count_missing("rescued"), SMALL_VARIABLES / 4, 3 * SMALL_VARIABLES / 4);
 }
 
-static void a_shard_put_back_to_an_older_copy_is_found_out_by_the_other(void **state)
+static void a_shard_put_back_to_an_older_copy_is_found_out_by_the_other(void **)
 {
-    (void)state;
     put_back(1, original.early[1]);
     assert_shard_is_lost("store/shard-1 was rolled back", "rolled back");
 }
 
-static void the_rest_outlives_an_emptied_shard(void **state)
+static void the_rest_outlives_an_emptied_shard(void **)
 {
-    (void)state;
     given_file(data_files[1], "");
     assert_shard_is_lost("emptied", "empty");
 }
 
-static void the_rest_outlives_a_shard_that_another_clusters_has_replaced(void **state)
+static void the_rest_outlives_a_shard_that_another_clusters_has_replaced(void **)
 {
-    (void)state;
     assert_ok(vh_client_close(open_store("other")));
     assert_int_equal(g_rename("other/data.mdb", data_files[1]), 0);
     assert_shard_is_lost("store/shard-1 is a shard of another cluster", "another cluster");
 }
 
-static void the_rest_outlives_a_shard_that_was_wiped_and_started_anew(void **state)
+static void the_rest_outlives_a_shard_that_was_wiped_and_started_anew(void **)
 {
-    (void)state;
     remove_scratch(g_strdup("store/shard-1"));
     vh_server *server;
     vh_server_options options = {sizeof options, "inproc://wiped"};
@@ -419,9 +410,8 @@ static void the_rest_outlives_a_shard_that_was_wiped_and_started_anew(void **sta
     assert_shard_is_lost("store/shard-1 has an empty store", "wiped");
 }
 
-static void clients_that_have_seen_more_refuse_a_lone_shard_that_went_back(void **state)
+static void clients_that_have_seen_more_refuse_a_lone_shard_that_went_back(void **)
 {
-    (void)state;
     test_cluster *cluster = cluster_start_at(1, "lone", "127.0.0.1");
     vh_client *writer = cluster_connect(cluster), *reader = cluster_connect(cluster);
     g_autoptr(vh_variable) written = given_variable(writer, "w", 4, 1);
@@ -440,9 +430,8 @@ static void clients_that_have_seen_more_refuse_a_lone_shard_that_went_back(void 
     cluster_end(cluster);
 }
 
-static void shards_that_change_places_do_no_harm(void **state)
+static void shards_that_change_places_do_no_harm(void **)
 {
-    (void)state;
     put_back(0, original.late[1]);
     put_back(1, original.late[0]);
     assert_whole("store", VARIABLES);

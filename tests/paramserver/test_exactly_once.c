@@ -7,9 +7,8 @@ static int writes_received(const vh_sim *sim)
     return sim_counts_of(sim)->requests[VH_REQUEST(WRITE)];
 }
 
-static void a_write_that_returned_survives_with_no_client_to_replay_it(void **state)
+static void a_write_that_returned_survives_with_no_client_to_replay_it(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(client, "w", 4, 1);
@@ -22,9 +21,8 @@ static void a_write_that_returned_survives_with_no_client_to_replay_it(void **st
     assert_true(value_of(again) == 2);
 }
 
-static void a_write_whose_confirmation_is_lost_is_applied_once(void **state)
+static void a_write_whose_confirmation_is_lost_is_applied_once(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 4, 1);
     sim_lose_next_reply(sim);
@@ -35,9 +33,8 @@ static void a_write_whose_confirmation_is_lost_is_applied_once(void **state)
     assert_true(value_of(w) == 0.5F);
 }
 
-static void unconfirmed_writes_are_replayed_to_a_restarted_server(void **state)
+static void unconfirmed_writes_are_replayed_to_a_restarted_server(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 4, 1);
     int before = writes_received(sim);
@@ -51,9 +48,8 @@ static void unconfirmed_writes_are_replayed_to_a_restarted_server(void **state)
     assert_int_equal(writes_received(sim) - before, 20);
 }
 
-static void writes_that_no_one_waits_for_share_one_commit_within_a_second(void **state)
+static void writes_that_no_one_waits_for_share_one_commit_within_a_second(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(client, "w", 4, 1);
@@ -70,9 +66,8 @@ static void writes_that_no_one_waits_for_share_one_commit_within_a_second(void *
     assert_true(value_of(again) == 100);
 }
 
-static void a_silent_server_is_named_and_flush_settles_the_write(void **state)
+static void a_silent_server_is_named_and_flush_settles_the_write(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(client, "w", 4, 1);
@@ -84,9 +79,8 @@ static void a_silent_server_is_named_and_flush_settles_the_write(void **state)
     assert_true(value_of(w) == 1);
 }
 
-static void a_refusal_that_no_one_waited_for_is_reported_once(void **state)
+static void a_refusal_that_no_one_waited_for_is_reported_once(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(client, "w", 4, 1);
@@ -100,9 +94,8 @@ static void a_refusal_that_no_one_waited_for_is_reported_once(void **state)
     assert_ok(vh_client_flush(client));
 }
 
-static void a_refused_request_changes_none_of_its_variables(void **state)
+static void a_refused_request_changes_none_of_its_variables(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) kept = given_variable(client, "kept", 4, 1);
@@ -116,9 +109,8 @@ static void a_refused_request_changes_none_of_its_variables(void **state)
     assert_true(value_of(kept) == 0);
 }
 
-static void a_failing_disk_refuses_new_writes_and_keeps_those_applied(void **state)
+static void a_failing_disk_refuses_new_writes_and_keeps_those_applied(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(client, "w", 4, 1);
@@ -134,9 +126,8 @@ static void a_failing_disk_refuses_new_writes_and_keeps_those_applied(void **sta
     assert_true(value_of(w) == 1);
 }
 
-static void a_crash_cannot_undo_a_value_that_was_read_after_its_version(void **state)
+static void a_crash_cannot_undo_a_value_that_was_read_after_its_version(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *dying = sim_connect(sim);
     g_autoptr(vh_variable) theirs = given_variable(dying, "w", 4, 1);
@@ -155,9 +146,8 @@ static void a_crash_cannot_undo_a_value_that_was_read_after_its_version(void **s
                  "written since");
 }
 
-static void a_value_read_without_a_copy_does_not_change_with_the_variable(void **state)
+static void a_value_read_without_a_copy_does_not_change_with_the_variable(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 400000, 1);
     assert_ok(add_to_all(w, 1, 0));
@@ -180,9 +170,8 @@ static vh_status take_step(const vh_variable *w, uint64_t step)
                             &(vh_progress){"job", step}, 0);
 }
 
-static void a_step_that_reached_one_server_is_finished_by_the_successor(void **state)
+static void a_step_that_reached_one_server_is_finished_by_the_successor(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *first = sim_connect(sim), *second = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(first, "w", 2, 2);
@@ -204,9 +193,8 @@ static void a_step_that_reached_one_server_is_finished_by_the_successor(void **s
     assert_true(value_of(same) == 2);
 }
 
-static void a_successor_fences_its_predecessor(void **state)
+static void a_successor_fences_its_predecessor(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *first = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(first, "w", 2, 2);
@@ -218,9 +206,8 @@ static void a_successor_fences_its_predecessor(void **state)
     assert_true(value_of(w) == 0);
 }
 
-static void wiped_missing_and_foreign_shards_are_errors(void **state)
+static void wiped_missing_and_foreign_shards_are_errors(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(4, 1);
     vh_client *client, *other;
     assert_ok(sim_connect_to(sim, (int[]){0, 1, -1}, &client));
@@ -237,9 +224,8 @@ static void wiped_missing_and_foreign_shards_are_errors(void **state)
     assert_fails(add_to_all(w, 1, 0), VH_CORRUPT, "beta now serves another store");
 }
 
-static void the_order_of_the_list_matters_only_the_first_time(void **state)
+static void the_order_of_the_list_matters_only_the_first_time(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(3, 1);
     vh_client *first, *second;
     assert_ok(sim_connect_to(sim, (int[]){2, 0, 1, -1}, &first));
@@ -248,9 +234,8 @@ static void the_order_of_the_list_matters_only_the_first_time(void **state)
     assert_string_equal(vh_client_shard_address(second, 2), "beta");
 }
 
-static void changed_rows_cost_their_size_and_the_disk_stays_bounded(void **state)
+static void changed_rows_cost_their_size_and_the_disk_stays_bounded(void **)
 {
-    (void)state;
     enum {
         ROWS = 16384,
         WIDTH = 64,

@@ -76,9 +76,8 @@ static void assert_same_value(const vh_variable *a, const vh_variable *b)
     assert_tensor_equal(got, want);
 }
 
-static void restarts_change_no_bit_of_weights_or_slots(void **state)
+static void restarts_change_no_bit_of_weights_or_slots(void **)
 {
-    (void)state;
     static const vh_optimizer_kind kinds[] = {VH_ADAGRAD, VH_ADAM, VH_RMSPROP, VH_FTRL};
     for (uint32_t seed = 0; seed < seed_count(4); seed++) {
         g_autoptr(vh_sim) sim = sim_new(1, seed);
@@ -107,9 +106,8 @@ static void push_rows(vh_sim *sim, const vh_variable *w)
     assert_ok(vh_variable_push(w, ids, rows, 0));
 }
 
-static void a_push_costs_the_disk_its_gradient_and_not_its_slots(void **state)
+static void a_push_costs_the_disk_its_gradient_and_not_its_slots(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) w = given_weights(sim, VH_ADAM);
     size_t before = sim_counts_of(sim)->committed_bytes;
@@ -119,9 +117,8 @@ static void a_push_costs_the_disk_its_gradient_and_not_its_slots(void **state)
                     130 * PICKED * ROW_BYTES);
 }
 
-static void the_disk_stays_bounded_and_is_freed_with_the_variable(void **state)
+static void the_disk_stays_bounded_and_is_freed_with_the_variable(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) w = given_weights(sim, VH_ADAGRAD);
     for (int step = 1; step <= 1000; step++) {

@@ -16,9 +16,8 @@ typedef struct {
     int commits;
 } shard;
 
-static void take_reply(void *context, uint64_t peer, const vh_message *message)
+static void take_reply(void *context, uint64_t, const vh_message *message)
 {
-    (void)peer;
     shard *s = context;
     assert_ok(vh_proto_parse(s->arena, &vh__wire__reply__descriptor, message->header.data,
                              message->header.size, &s->reply));

@@ -8,9 +8,8 @@
 #include "paramserver/engine/tally.h"
 #include "varhold/server.h"
 
-static void staleness_counts_only_the_writes_of_others(void **state)
+static void staleness_counts_only_the_writes_of_others(void **)
 {
-    (void)state;
     vh_tally tally = {0};
     vh_client_tally slow = {0}, fast = {0};
     vh_tally_read(&tally, &slow);
@@ -24,9 +23,8 @@ static void staleness_counts_only_the_writes_of_others(void **state)
     assert_int_equal(fast.staleness, 0);
 }
 
-static void a_commit_confirms_only_what_came_before_it_began(void **state)
+static void a_commit_confirms_only_what_came_before_it_began(void **)
 {
-    (void)state;
     vh_tally tally = {0};
     vh_client_tally client = {0};
     vh_tally_write(&tally, &client, 100);
@@ -55,9 +53,8 @@ static void assert_answer(const char *site, const char *path, const char *code, 
     assert_true(g_str_has_suffix(answer, ending));
 }
 
-static void until_it_serves_a_server_is_alive_and_not_ready(void **state)
+static void until_it_serves_a_server_is_alive_and_not_ready(void **)
 {
-    (void)state;
     char *dir = make_scratch();
     vh_server *server;
     vh_server_options options = {sizeof options, "inproc://not-ready", .metrics = "0"};

@@ -111,14 +111,8 @@ static vh_status round_of(crowd *c, vh_update updates[WORKERS])
 }
 
 #define ROUND(...) round_of(c, (vh_update[WORKERS]){__VA_ARGS__})
-#define DENSE(rule, operand) \
-    {                        \
-        rule, {0}, operand   \
-    }
-#define ROWS(rule, ids, operand) \
-    {                            \
-        rule, {0}, operand, ids  \
-    }
+#define DENSE(rule, operand) {rule, {0}, operand}
+#define ROWS(rule, ids, operand) {rule, {0}, operand, ids}
 
 static void operands_are_summed_in_rank_order_and_a_missing_one_is_zero(void **state)
 {

@@ -13,9 +13,8 @@ static void apply_plain(vh_rule rule, vh_dtype dtype, size_t count, void *values
     formula.apply(&formula, count, &values, operand);
 }
 
-static void integers_wrap_and_their_division_never_traps(void **state)
+static void integers_wrap_and_their_division_never_traps(void **)
 {
-    (void)state;
     int8_t small[] = {127, -128};
     apply_plain(VH_ADD, VH_INT8, 2, small, (int8_t[]){1, -1});
     assert_true(small[0] == -128 && small[1] == 127);
@@ -34,9 +33,8 @@ static void integers_wrap_and_their_division_never_traps(void **state)
     assert_fails(vh_formula_check_operand(&formula, 3, divisors), VH_INVALID_ARGUMENT, "by zero");
 }
 
-static void min_and_max_keep_nan_and_know_unsigned_from_signed(void **state)
+static void min_and_max_keep_nan_and_know_unsigned_from_signed(void **)
 {
-    (void)state;
     float values[] = {NAN, 1, 1};
     apply_plain(VH_MIN, VH_FLOAT32, 3, values, (float[]){0, NAN, -2});
     assert_true(isnan(values[0]) && isnan(values[1]) && values[2] == -2);
@@ -46,9 +44,8 @@ static void min_and_max_keep_nan_and_know_unsigned_from_signed(void **state)
     assert_true(large == UINT64_MAX);
 }
 
-static void complex_numbers_multiply_but_have_no_order(void **state)
+static void complex_numbers_multiply_but_have_no_order(void **)
 {
-    (void)state;
     double complex value = 1 + 2 * I, factor = 3 - I;
     apply_plain(VH_MULTIPLY, VH_COMPLEX128, 1, &value, &factor);
     assert_true(value == 5 + 5 * I);
@@ -60,9 +57,8 @@ static void complex_numbers_multiply_but_have_no_order(void **state)
                  VH_INVALID_ARGUMENT, "cannot add to a variable of type bool");
 }
 
-static void every_16_bit_float_is_rounded_as_the_scalar_conversion_rounds_it(void **state)
+static void every_16_bit_float_is_rounded_as_the_scalar_conversion_rounds_it(void **)
 {
-    (void)state;
     static uint16_t halves[65536], brains[65536], half_factors[65536], brain_factors[65536];
     for (size_t i = 0; i < 65536; i++) {
         halves[i] = brains[i] = i;
@@ -90,7 +86,7 @@ static void fill_randomly(GRand *random, vh_dtype dtype, char *values)
 
 static void assert_cuts_do_not_matter(vh_formula_request *request, GRand *random)
 {
-    _Alignas(8) static char whole[4][COUNT * 8], cut[4][COUNT * 8], gradient[COUNT * 8];
+    alignas(8) static char whole[4][COUNT * 8], cut[4][COUNT * 8], gradient[COUNT * 8];
     vh_formula formula;
     assert_ok(vh_formula_prepare(request, &formula));
     for (int v = 0; v < 4; v++)
@@ -110,9 +106,8 @@ static void assert_cuts_do_not_matter(vh_formula_request *request, GRand *random
     assert_memory_equal(whole, cut, sizeof cut);
 }
 
-static void an_elements_bits_do_not_depend_on_where_runs_are_cut(void **state)
+static void an_elements_bits_do_not_depend_on_where_runs_are_cut(void **)
 {
-    (void)state;
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     const vh_dtype types[] = {VH_FLOAT16, VH_BFLOAT16, VH_FLOAT32, VH_FLOAT64};
     for (size_t t = 0; t < G_N_ELEMENTS(types); t++) {
@@ -128,9 +123,8 @@ static void an_elements_bits_do_not_depend_on_where_runs_are_cut(void **state)
     }
 }
 
-static void a_program_reads_what_a_variable_held_when_it_was_loaded(void **state)
+static void a_program_reads_what_a_variable_held_when_it_was_loaded(void **)
 {
-    (void)state;
     /* Swaps two variables, and takes 2 * 3 times the operand from the first. */
     const vh_instruction program[] = {
         {VH_DO_LOAD, 0},        {VH_DO_LOAD, 1},        {VH_DO_STORE, 1, 0}, {VH_DO_SCALAR, 0},
@@ -155,9 +149,8 @@ static void a_program_reads_what_a_variable_held_when_it_was_loaded(void **state
     assert_fails(vh_formula_prepare(&request, &formula), VH_INVALID_ARGUMENT, "0.5 is no int32");
 }
 
-static void every_step_of_a_program_computes_its_function(void **state)
+static void every_step_of_a_program_computes_its_function(void **)
 {
-    (void)state;
     const double wanted[VH_OPCODE_COUNT] = {
         [VH_DO_ADD] = 2,     [VH_DO_SUBTRACT] = 6, [VH_DO_MULTIPLY] = -8,  [VH_DO_DIVIDE] = -2,
         [VH_DO_MIN] = -2,    [VH_DO_MAX] = 4,      [VH_DO_POWER] = 0.0625, [VH_DO_NEGATE] = -4,
@@ -176,9 +169,8 @@ static void every_step_of_a_program_computes_its_function(void **state)
     }
 }
 
-static void a_request_that_uses_what_is_not_there_is_refused(void **state)
+static void a_request_that_uses_what_is_not_there_is_refused(void **)
 {
-    (void)state;
     const vh_instruction wrong[] = {{VH_DO_LOAD, 1},     {VH_DO_OPERAND},   {VH_DO_SCALAR, 0},
                                     {VH_DO_STORE, 0, 1}, {VH_DO_ADD, 0, 1}, {VH_OPCODE_COUNT}};
     vh_formula formula;
@@ -245,9 +237,8 @@ static void assert_follows_recording(const json_t *record)
     }
 }
 
-static void apply_ops_follow_tensorflow_for_100_steps(void **state)
+static void apply_ops_follow_tensorflow_for_100_steps(void **)
 {
-    (void)state;
     json_auto_t *records =
         json_load_file(VH_TEST_SOURCE_DIR "/tests/paramserver/apply_ops.json", 0, NULL);
     assert_true(json_array_size(records) >= VH_RULE_COUNT - VH_TF_GRADIENT_DESCENT);

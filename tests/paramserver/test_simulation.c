@@ -3,9 +3,8 @@
 
 #define USUAL_SEEDS 100
 
-static void the_history_keeps_the_promises(void **state)
+static void the_history_keeps_the_promises(void **)
 {
-    (void)state;
     sim_counts total = {0};
     FOR_EACH_SEED (seed, USUAL_SEEDS)
         story_tell(seed, &total);
@@ -22,9 +21,8 @@ static void the_history_keeps_the_promises(void **state)
                     total.full_disks_met && total.deaths && resolved);
 }
 
-static void a_seed_tells_the_same_story_each_time(void **state)
+static void a_seed_tells_the_same_story_each_time(void **)
 {
-    (void)state;
     sim_counts total = {0};
     uint64_t digests[10];
     for (int round = 0; round < 2; round++) {

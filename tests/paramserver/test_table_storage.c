@@ -95,9 +95,8 @@ static void a_damaged_row_is_refused_and_the_others_are_served(void **state)
     assert_ok(vh_client_close(client));
 }
 
-static void sizes_of_memory_are_read_as_people_type_them(void **state)
+static void sizes_of_memory_are_read_as_people_type_them(void **)
 {
-    (void)state;
     const char *spellings[] = {"1.5G", "1536m", " 1.5 GiB ", "1.5gb", "1.5Gi", "1610612736"};
     size_t bytes;
     for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++) {

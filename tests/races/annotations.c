@@ -13,12 +13,12 @@ void __tsan_release(void *address);
 void AnnotateIgnoreWritesBegin(const char *file, int line);
 void AnnotateIgnoreWritesEnd(const char *file, int line);
 
-#define REAL(name)                              \
-    __extension__({                             \
-        static __typeof__(name) *_Atomic found; \
-        if (!found)                             \
-            found = dlsym(RTLD_NEXT, #name);    \
-        (__typeof__(name) *)found;              \
+#define REAL(name)                           \
+    __extension__({                          \
+        static typeof(name) *_Atomic found;  \
+        if (!found)                          \
+            found = dlsym(RTLD_NEXT, #name); \
+        (typeof(name) *)found;               \
     })
 
 /* What the library allocates and frees inside a call is under its own lock. */

@@ -1,8 +1,6 @@
 /* Functions that take turns on one thread, each on a stack of its own. */
 #pragma once
 
-#include <stdbool.h>
-
 typedef struct fiber fiber;
 
 fiber *fiber_new(void (*run)(void *argument), void *argument);

@@ -31,14 +31,12 @@ static vh_event client_waits(void *context, double seconds)
     return event ? *event : (vh_event){0};
 }
 
-static void do_nothing(void *context)
+static void do_nothing(void *)
 {
-    (void)context;
 }
 
-static const char *trouble(void *context, size_t peer)
+static const char *trouble(void *, size_t)
 {
-    (void)context, (void)peer;
     return "nothing is listening there";
 }
 

@@ -2,9 +2,8 @@
 
 #include "tests/support/testing.h"
 
-static int compare_keys(const void *a, const void *b, void *unused)
+static int compare_keys(const void *a, const void *b, void *)
 {
-    (void)unused;
     return vh_record_key_compare(a, b);
 }
 
@@ -80,9 +79,8 @@ static vh_status locate(void *disk, const vh_record_key *key, size_t size, uint6
 }
 
 /* An address is a pointer, so the sanitizer finds any read of a deleted record. */
-static vh_status read_stored(void *disk, const vh_disk_read *reads, size_t count)
+static vh_status read_stored(void *, const vh_disk_read *reads, size_t count)
 {
-    (void)disk;
     for (size_t i = 0; i < count; i++)
         memcpy(reads[i].out, (const void *)(uintptr_t)reads[i].address, reads[i].size);
     return VH_OK;

@@ -95,9 +95,8 @@ static void live(const telling *t, story_life *life)
     make_call(life, story_flush);
 }
 
-static void act(vh_sim *sim, void *context)
+static void act(vh_sim *, void *context)
 {
-    (void)sim;
     telling *t = context;
     story *s = &t->story;
     for (int lives = 1 + story_roll(s, STORY_LIVES / STORY_ACTORS); lives > 0; lives--) {

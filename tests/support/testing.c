@@ -26,9 +26,8 @@ char *make_scratch(void)
     return path;
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)info, (void)type, (void)walk;
     return remove(path);
 }
 

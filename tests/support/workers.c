@@ -52,7 +52,7 @@ static void note_staleness(sim_worker *worker, const vh_tensor *tally, uint64_t 
 /* Every row gets the same gradient, which depends on all of them. */
 static void make_gradient(const sim_job *job, vh_assignment next, vh_tensor *weights)
 {
-    float(*rows)[SIM_WEIGHTS] = vh_tensor_data(weights);
+    float (*rows)[SIM_WEIGHTS] = vh_tensor_data(weights);
     int batches = MAX(job->batches_at_once, 1);
     for (int i = 0; i < SIM_WEIGHTS; i++) {
         float least = INFINITY, most = -INFINITY, sum = 0;

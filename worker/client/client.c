@@ -159,8 +159,8 @@ static void end_leases(vh_client *client)
         }
     }
     client->options.interrupted = NULL;
-    G_GNUC_UNUSED vh_status ignored = vh_client_wait_idly(client, are_all_done, farewells,
-                                                          vh_client_now(client) + FAREWELL_SECONDS);
+    [[maybe_unused]] vh_status ignored = vh_client_wait_idly(
+        client, are_all_done, farewells, vh_client_now(client) + FAREWELL_SECONDS);
 }
 
 void vh_client_free(vh_client *client)

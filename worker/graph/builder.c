@@ -85,9 +85,8 @@ vh_status vh_graph_set_device(vh_graph *graph, const char *node, const char *dev
 
 /* Each of these writes one value as protobuf-c holds it, alone or in a list. */
 
-static vh_status convert_type(vh_arena *arena, vh_dtype value, void *out)
+static vh_status convert_type(vh_arena *, vh_dtype value, void *out)
 {
-    (void)arena;
     if (!vh_dtype_get(value))
         return vh_fail(VH_INVALID_ARGUMENT, "%d is no element type", (int)value);
     *(int32_t *)out = value;

@@ -78,7 +78,7 @@ vh_status vh_attr_size(const vh_node *node, const char *name, int64_t *list_size
 /* Each turns one element of the message into what its getter gives. */
 typedef vh_status convert_fn(const vh_node *node, const void *element, void *out);
 
-static vh_status convert_type(G_GNUC_UNUSED const vh_node *node, const void *element, void *out)
+static vh_status convert_type(const vh_node *, const void *element, void *out)
 {
     int32_t number = *(const int32_t *)element;
     vh_dtype dtype = vh_base_dtype(number);
@@ -87,7 +87,7 @@ static vh_status convert_type(G_GNUC_UNUSED const vh_node *node, const void *ele
     return VH_OK;
 }
 
-static vh_status convert_int32(G_GNUC_UNUSED const vh_node *node, const void *element, void *out)
+static vh_status convert_int32(const vh_node *, const void *element, void *out)
 {
     int64_t value = *(const int64_t *)element;
     VH_CHECK(value == (int32_t)value, "%" PRId64 " does not fit int32", value);
@@ -95,7 +95,7 @@ static vh_status convert_int32(G_GNUC_UNUSED const vh_node *node, const void *el
     return VH_OK;
 }
 
-static vh_status convert_shape(G_GNUC_UNUSED const vh_node *node, const void *element, void *out)
+static vh_status convert_shape(const vh_node *, const void *element, void *out)
 {
     return vh_pattern_from_proto(*(Vh__Tf__Shape *const *)element, out);
 }
@@ -109,13 +109,13 @@ static vh_status convert_tensor(const vh_node *node, const void *element, void *
     return VH_OK;
 }
 
-#define CONVERT(kind, From, To, expression)                                                 \
-    static vh_status convert_##kind(G_GNUC_UNUSED const vh_node *node, const void *element, \
-                                    void *out)                                              \
-    {                                                                                       \
-        From const value = *(From const *)element;                                          \
-        *(To *)out = (expression);                                                          \
-        return VH_OK;                                                                       \
+#define CONVERT(kind, From, To, expression)                                                    \
+    static vh_status convert_##kind([[maybe_unused]] const vh_node *node, const void *element, \
+                                    void *out)                                                 \
+    {                                                                                          \
+        From const value = *(From const *)element;                                             \
+        *(To *)out = (expression);                                                             \
+        return VH_OK;                                                                          \
     }
 CONVERT(int64, int64_t, int64_t, value)
 CONVERT(float32, float, float, value)

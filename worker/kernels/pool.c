@@ -27,16 +27,13 @@ typedef struct {
     atomic_int sleepers;
 } pool_state;
 
-#define EMPTY_POOL                                                      \
-    {                                                                   \
-        PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, PTHREAD_COND_INITIALIZER \
-    }
+#define EMPTY_POOL {PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, PTHREAD_COND_INITIALIZER}
 
 static pool_state pool = EMPTY_POOL;
 static int pool_size;
 
 /* How many jobs this thread is inside. */
-static _Thread_local int depth;
+static thread_local int depth;
 
 static vh_status read_size(int *out)
 {
@@ -215,8 +212,7 @@ void vh_pool_run(int64_t count, double cost, vh_pool_work *work, void *context)
     vh_pool_finish(&job);
 }
 
-void vh_call_parallel(vh_call *call, int64_t count, double cost, vh_pool_work *work, void *context)
+void vh_call_parallel(vh_call *, int64_t count, double cost, vh_pool_work *work, void *context)
 {
-    (void)call;
     vh_pool_run(count, cost, work, context);
 }

@@ -9,7 +9,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "varhold/status.h"
@@ -46,7 +45,7 @@ void vh_pool_start(vh_pool_job *job, int64_t count, int64_t grain, vh_pool_work 
                    void *context);
 
 /** Runs what no helper has taken, then waits for the rest, helping with jobs nested in others. */
-void vh_pool_finish(vh_pool_job *job);
+[[gnu::nonnull]] void vh_pool_finish(vh_pool_job *job);
 
 /** Whether vh_pool_finish() would return at once. */
 static inline bool vh_pool_is_done(vh_pool_job *job)

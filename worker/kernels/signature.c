@@ -2,11 +2,9 @@
 
 #include "worker/kernels/op.h"
 
-#define KIND(name, field)                                                                    \
-    {                                                                                        \
-        name, sizeof *((Vh__Tf__AttrList *)0)->field, offsetof(Vh__Tf__AttrList, n_##field), \
-            offsetof(Vh__Tf__AttrList, field)                                                \
-    }
+#define KIND(name, field)                                                                 \
+    {name, sizeof *((Vh__Tf__AttrList *)0)->field, offsetof(Vh__Tf__AttrList, n_##field), \
+     offsetof(Vh__Tf__AttrList, field)}
 
 const vh_attribute_kind vh_attribute_kinds[VH_ATTRIBUTE_KIND_END] = {
     [VH__TF__ATTR_VALUE__VALUE_S] = KIND("string", s),

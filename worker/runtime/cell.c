@@ -3,9 +3,8 @@
 #include "worker/kernels/op.h"
 #include "worker/runtime/placement.h"
 
-static void keep_cell(void *cell)
+static void keep_cell(void *)
 {
-    (void)cell;
 }
 
 static const vh_object_type cell_type = {"variable", keep_cell};

@@ -92,9 +92,8 @@ static json_t *describe_variables(const vh_model *model)
     return list;
 }
 
-static int add_key(void *key, void *value, void *list)
+static int add_key(void *key, void *, void *list)
 {
-    (void)value;
     return json_array_append_new(list, text(key));
 }
 

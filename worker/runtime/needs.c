@@ -74,9 +74,8 @@ static void search_graph(search *s, const vh_ir_graph *graph, const vh_plan_requ
     g_ptr_array_sort(nodes, compare_ids);
 }
 
-static int list_key(void *key, void *node, void *context)
+static int list_key(void *key, void *, void *context)
 {
-    (void)node;
     GString *text = context;
     g_string_append_printf(text, "%s%s", text->len ? ", " : "", (const char *)key);
     return false;

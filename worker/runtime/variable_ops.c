@@ -2,10 +2,7 @@
 #include "worker/kernels/op.h"
 #include "worker/runtime/role.h"
 
-#define ROW(name, arguments, attributes, ...)                \
-    {                                                        \
-        name, arguments, attributes, VH_BEHAVES(__VA_ARGS__) \
-    }
+#define ROW(name, arguments, attributes, ...) {name, arguments, attributes, VH_BEHAVES(__VA_ARGS__)}
 
 #define NAMED "dtype:type, shape:shape=null, container:string=\"\", shared_name:string=\"\""
 

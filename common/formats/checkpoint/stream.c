@@ -133,9 +133,8 @@ typedef struct {
     uint64_t done, total;
 } tally;
 
-static vh_status count_piece(void *context, const int64_t *start, const vh_tensor *piece)
+static vh_status count_piece(void *context, const int64_t *, const vh_tensor *piece)
 {
-    (void)start;
     tally *progress = context;
     progress->done += vh_tensor_bytes(piece);
     return vh_meter_tell(progress->meter, progress->done, progress->total);

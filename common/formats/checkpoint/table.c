@@ -78,9 +78,8 @@ static vh_status read_block(const vh_span *bytes, uint64_t offset, uint64_t size
     return VH_OK;
 }
 
-static vh_status read_listed_block(void *context, vh_string key, vh_string handle)
+static vh_status read_listed_block(void *context, vh_string, vh_string handle)
 {
-    (void)key;
     table_reader *reader = context;
     const uint8_t *next = (const uint8_t *)handle.data, *end = next + handle.size;
     uint64_t offset = 0, size = 0;

@@ -60,9 +60,8 @@ void vh_checkpoint_remove_shards(const char *path, size_t kept_count)
     }
 }
 
-static gboolean has_count(void *file, void *count, void *wanted)
+static gboolean has_count(void *, void *count, void *wanted)
 {
-    (void)file;
     return count == wanted;
 }
 

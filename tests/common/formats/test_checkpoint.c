@@ -66,9 +66,8 @@ static bool can_hold(vh_format format, vh_dtype dtype)
     return format == VH_BUNDLE || (dtype != VH_STRING && dtype != VH_COMPLEX128);
 }
 
-static void each_format_keeps_every_type_or_says_that_it_cannot(void **state)
+static void each_format_keeps_every_type_or_says_that_it_cannot(void **)
 {
-    (void)state;
     g_autoptr(GRand) dice = g_rand_new_with_seed(2);
     const vh_box halves[] = {{{0, 0}, {2, {3, 1}}}, {{0, 1}, {2, {3, 3}}}};
     for (vh_dtype dtype = 0; dtype < VH_DTYPE_COUNT; dtype++) {
@@ -89,9 +88,8 @@ static void each_format_keeps_every_type_or_says_that_it_cannot(void **state)
     }
 }
 
-static void a_box_is_read_across_slices_and_pieces(void **state)
+static void a_box_is_read_across_slices_and_pieces(void **)
 {
-    (void)state;
     int64_t width = 1200000;
     g_autoptr(vh_tensor) all = NULL, want = NULL;
     assert_ok(vh_tensor_new(VH_INT32, VH_SHAPE(2, width), &all));
@@ -108,9 +106,8 @@ static void a_box_is_read_across_slices_and_pieces(void **state)
     }
 }
 
-static void slice_keys_are_in_tensorflows_ordered_code(void **state)
+static void slice_keys_are_in_tensorflows_ordered_code(void **)
 {
-    (void)state;
     Vh__Tf__SliceExtent extents[] = {
         {.start = 63, .has_length_case = VH__TF__SLICE_EXTENT__HAS_LENGTH_LENGTH, .length = 64},
         {.start = 8192, .has_length_case = VH__TF__SLICE_EXTENT__HAS_LENGTH_LENGTH, .length = 1},
@@ -141,9 +138,8 @@ static vh_status collect_row(void *rows, vh_string key, vh_string value)
     return VH_OK;
 }
 
-static void an_index_may_be_compressed_with_snappy(void **state)
+static void an_index_may_be_compressed_with_snappy(void **)
 {
-    (void)state;
     g_autoptr(GString) table = g_string_new(NULL), handle = g_string_new(NULL);
     g_autoptr(GString) footer = g_string_new_len("\0\0", 2), rows = g_string_new(NULL);
     append_snappy_block(table, "\0\2\1kax\1\1\1by\0\0\0\0\1\0\0\0", 19, handle);
@@ -158,9 +154,8 @@ static void an_index_may_be_compressed_with_snappy(void **state)
     assert_string_equal(rows->str, "ka=x kb=y ");
 }
 
-static void any_path_to_a_checkpoint_opens_it(void **state)
+static void any_path_to_a_checkpoint_opens_it(void **)
 {
-    (void)state;
     assert_ok(write_uniform("run/old", 1));
     assert_ok(write_uniform("run/m \"1\"", 2));
     assert_ok(write_uniform("saved/variables/variables", 2));
@@ -189,9 +184,8 @@ static void any_path_to_a_checkpoint_opens_it(void **state)
     assert_fails(read_uniform("run/none", NULL), VH_NOT_FOUND, "no checkpoint at 'run/none'");
 }
 
-static void a_file_that_is_only_called_checkpoint_stays(void **state)
+static void a_file_that_is_only_called_checkpoint_stays(void **)
 {
-    (void)state;
     assert_ok(write_uniform("run/checkpoint", 1));
     assert_true(g_file_test("run/checkpoint", G_FILE_TEST_IS_REGULAR));
     given_file("checkpoint", "my notes");
@@ -200,9 +194,8 @@ static void a_file_that_is_only_called_checkpoint_stays(void **state)
     assert_string_equal(kept, "my notes");
 }
 
-static void no_flipped_bit_or_cut_gives_a_wrong_value(void **state)
+static void no_flipped_bit_or_cut_gives_a_wrong_value(void **)
 {
-    (void)state;
     const char *files[][2] = {{"c", "c.index"},
                               {"c", "c.data-00001-of-00002"},
                               {"c.safetensors", "c.safetensors"},
@@ -256,9 +249,8 @@ int unlink(const char *name)
     return after_change(unlinkat(AT_FDCWD, name, 0));
 }
 
-static void a_checkpoint_is_whole_at_every_step_of_being_replaced(void **state)
+static void a_checkpoint_is_whole_at_every_step_of_being_replaced(void **)
 {
-    (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
         assert_ok(write_uniform(paths[i], 1));
         watched = paths[i];
@@ -276,9 +268,8 @@ static void a_checkpoint_is_whole_at_every_step_of_being_replaced(void **state)
                         "c.safetensors.index.json checkpoint");
 }
 
-static void a_disk_that_fills_leaves_the_old_checkpoint(void **state)
+static void a_disk_that_fills_leaves_the_old_checkpoint(void **)
 {
-    (void)state;
     struct rlimit usual;
     getrlimit(RLIMIT_FSIZE, &usual);
     signal(SIGXFSZ, SIG_IGN);
@@ -298,9 +289,8 @@ static void a_disk_that_fills_leaves_the_old_checkpoint(void **state)
     }
 }
 
-static void a_second_writer_is_refused_and_a_dead_ones_files_go(void **state)
+static void a_second_writer_is_refused_and_a_dead_ones_files_go(void **)
 {
-    (void)state;
     vh_staging *staging = NULL;
     assert_ok(vh_staging_open("c.npz", &staging));
     assert_fails(write_uniform("c.npz", 1), VH_BUSY, "another process");
@@ -311,9 +301,8 @@ static void a_second_writer_is_refused_and_a_dead_ones_files_go(void **state)
     assert_listing(".", "c.npz");
 }
 
-static void a_comparison_counts_the_elements_that_differ(void **state)
+static void a_comparison_counts_the_elements_that_differ(void **)
 {
-    (void)state;
     assert_ok(write_uniform("a", 1));
     assert_ok(write_uniform("b.npz", 3.5F));
     g_autoptr(vh_checkpoint) a = opened("a"), b = opened("b.npz");
@@ -322,9 +311,8 @@ static void a_comparison_counts_the_elements_that_differ(void **state)
     assert_true(difference.count == 3 && difference.largest == 2.5);
 }
 
-static void a_comparison_sees_every_piece_of_a_large_tensor(void **state)
+static void a_comparison_sees_every_piece_of_a_large_tensor(void **)
 {
-    (void)state;
     int64_t rows = 700001;
     g_autoptr(vh_tensor) value = filled_with(1, VH_SHAPE(rows, 4));
     assert_ok(vh_checkpoint_write("a", NULL, &(vh_checkpoint_item){"w", value}, 1, NULL));

@@ -23,9 +23,8 @@ static void assert_rows_2_and_0(const vh_dataset *dataset, const char *want)
     assert_string_equal(text, want);
 }
 
-static void every_format_gives_the_same_rows_and_fingerprint(void **state)
+static void every_format_gives_the_same_rows_and_fingerprint(void **)
 {
-    (void)state;
     g_autoptr(vh_tensor) x = tensor_of(VH_INT32, VH_SHAPE(3, 2), (int32_t[]){1, 2, 3, 4, 5, 6});
     g_autoptr(vh_tensor) y = tensor_of(VH_INT32, VH_SHAPE(3, 2), (int32_t[]){1, 2, 3, 4, 5, 7});
     assert_ok(vh_file_save("x.npy", x));
@@ -46,9 +45,8 @@ static void every_format_gives_the_same_rows_and_fingerprint(void **state)
     assert_fails(vh_dataset_read(other, 0, 2, &x), VH_INVALID_ARGUMENT, "must be int32 [2,2]");
 }
 
-static void a_csv_feed_takes_its_own_column_in_the_wanted_shape(void **state)
+static void a_csv_feed_takes_its_own_column_in_the_wanted_shape(void **)
 {
-    (void)state;
     given_file("d.csv", "Label,text\n1,a\n2,b\n3,c\n");
     g_autoptr(vh_dataset) labels = opened("d.csv", "label", VH_FLOAT32, VH_SHAPE(-1, 1));
     g_autoptr(vh_dataset) texts = opened("d.csv", "text", VH_STRING, VH_SHAPE(-1));
@@ -68,9 +66,8 @@ static void append_checked(GString *file, const void *data, size_t size)
     g_string_append_len(g_string_append_len(file, data, (gssize)size), (char *)&crc, sizeof crc);
 }
 
-static void records_are_strings_and_any_damage_is_found(void **state)
+static void records_are_strings_and_any_damage_is_found(void **)
 {
-    (void)state;
     g_autoptr(GString) file = g_string_new(NULL);
     const char *records[] = {"first", "", "third"};
     for (size_t i = 0; i < G_N_ELEMENTS(records); i++) {
@@ -88,9 +85,8 @@ static void records_are_strings_and_any_damage_is_found(void **state)
     }
 }
 
-static void a_file_too_large_to_hold_is_mapped_or_spilled(void **state)
+static void a_file_too_large_to_hold_is_mapped_or_spilled(void **)
 {
-    (void)state;
     int64_t rows = 17, width = 1 << 20;
     g_autoptr(vh_tensor) all = NULL;
     assert_ok(vh_tensor_zeros(VH_INT32, VH_SHAPE(rows, width), &all));

@@ -25,9 +25,8 @@ static void assert_round_trip(const char *path, const vh_tensor *tensor)
     assert_tensor_equal(loaded, tensor);
 }
 
-static void every_type_and_shape_comes_back_bit_for_bit(void **state)
+static void every_type_and_shape_comes_back_bit_for_bit(void **)
 {
-    (void)state;
     g_autoptr(GRand) dice = g_rand_new_with_seed(1);
     const vh_shape *shapes[] = {VH_SCALAR,        VH_SHAPE(300),   VH_SHAPE(1, 3),
                                 VH_SHAPE(3, 1),   VH_SHAPE(20, 4), VH_SHAPE(2, 0, 3),
@@ -46,9 +45,8 @@ static void every_type_and_shape_comes_back_bit_for_bit(void **state)
     }
 }
 
-static void what_a_format_cannot_hold_leaves_the_old_file(void **state)
+static void what_a_format_cannot_hold_leaves_the_old_file(void **)
 {
-    (void)state;
     g_autoptr(vh_tensor) brain = tensor_of(VH_BFLOAT16, VH_SHAPE(1, 1, 1), (uint16_t[]){1});
     g_autoptr(vh_tensor) padded = tensor_of(VH_STRING, VH_SCALAR, &(vh_string){"a\0", 2});
     given_file("t.npy", "old");
@@ -70,9 +68,8 @@ static void given_npy(const char *dictionary, const char *items, size_t size)
     given_bytes("t.npy", file->str, file->len);
 }
 
-static void npy_in_any_order_gives_the_same_values(void **state)
+static void npy_in_any_order_gives_the_same_values(void **)
 {
-    (void)state;
     given_npy("{'descr': '>i2', 'fortran_order': True, 'shape': (2L, 3L), }\n",
               "\0\1\0\4\0\2\0\5\0\3\0\6", 12);
     assert_loads("t.npy", 0, "int16", "[[1,2,3],[4,5,6]]");
@@ -87,9 +84,8 @@ static void npy_in_any_order_gives_the_same_values(void **state)
     assert_fails(vh_file_load("t.npy", 0, &(vh_tensor *){0}), VH_CORRUPT, "truncated");
 }
 
-static void a_file_cut_anywhere_is_refused(void **state)
+static void a_file_cut_anywhere_is_refused(void **)
 {
-    (void)state;
     g_autoptr(vh_tensor) tensor = tensor_of(VH_INT16, VH_SHAPE(3), (int16_t[]){1, 2, 3});
     const char *paths[] = {"t.npy", "t.npy.gz", "t.idx", "t.json"};
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
@@ -103,9 +99,8 @@ static void a_file_cut_anywhere_is_refused(void **state)
     }
 }
 
-static void csv_as_people_save_it_gives_the_same_values(void **state)
+static void csv_as_people_save_it_gives_the_same_values(void **)
 {
-    (void)state;
     const char *files[] = {
         "1.5,2\n3,4\n",
         "\357\273\277a,b\r\n1.5,2\r\n3,4",
@@ -134,9 +129,8 @@ static void csv_as_people_save_it_gives_the_same_values(void **state)
     assert_loads("t.csv:z,x..y", VH_UINT8, "uint8", "[[3,1,2],[6,4,5]]");
 }
 
-static void csv_that_could_be_misread_names_the_cause(void **state)
+static void csv_that_could_be_misread_names_the_cause(void **)
 {
-    (void)state;
     const char *cases[][2] = {
         {"1,2\n3\n", "line 2: the row has 1 cells"},
         {"a,b\n1,\n", "line 2: column 2: the cell is empty"},
@@ -161,9 +155,8 @@ static void csv_that_could_be_misread_names_the_cause(void **state)
     assert_fails(vh_file_load("t.csv:c", 0, &(vh_tensor *){0}), VH_NOT_FOUND, "only: a, b");
 }
 
-static void typed_text_becomes_the_asked_type_or_an_error(void **state)
+static void typed_text_becomes_the_asked_type_or_an_error(void **)
 {
-    (void)state;
     const struct {
         const char *text;
         vh_dtype asked;
@@ -200,9 +193,8 @@ static void typed_text_becomes_the_asked_type_or_an_error(void **state)
     }
 }
 
-static void tensors_print_as_numpy_prints_them(void **state)
+static void tensors_print_as_numpy_prints_them(void **)
 {
-    (void)state;
     const char *cases[][2] = {
         {"[[1,-20],[3,4]]", "[[  1 -20]\n [  3   4]]"},
         {"[[[1]],[[2]]]", "[[[1]]\n\n [[2]]]"},

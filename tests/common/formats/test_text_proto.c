@@ -10,9 +10,8 @@ static vh_status parse(vh_arena *arena, const ProtobufCMessageDescriptor *type, 
     return vh_text_proto_parse(arena, type, text, strlen(text), out);
 }
 
-static void every_spelling_of_a_value_is_read(void **state)
+static void every_spelling_of_a_value_is_read(void **)
 {
-    (void)state;
     g_autoptr(vh_arena) arena = vh_arena_new();
     Vh__Tf__AttrList *list;
     assert_ok(
@@ -33,9 +32,8 @@ static void every_spelling_of_a_value_is_read(void **state)
     assert_true(list->shape[0]->dim[0]->size == -1 && list->shape[1]->unknown_rank);
 }
 
-static void what_varhold_does_not_read_is_skipped(void **state)
+static void what_varhold_does_not_read_is_skipped(void **)
 {
-    (void)state;
     g_autoptr(vh_arena) arena = vh_arena_new();
     Vh__Tf__NodeDef *node;
     assert_ok(parse(arena, &vh__tf__node_def__descriptor,
@@ -43,9 +41,8 @@ static void what_varhold_does_not_read_is_skipped(void **state)
     assert_string_equal(node->name, "n");
 }
 
-static void an_asset_that_is_spelled_out_is_packed(void **state)
+static void an_asset_that_is_spelled_out_is_packed(void **)
 {
-    (void)state;
     g_autoptr(vh_arena) arena = vh_arena_new();
     Vh__Tf__Any *any;
     Vh__Tf__AssetFileDef *asset;
@@ -56,9 +53,8 @@ static void an_asset_that_is_spelled_out_is_packed(void **state)
     assert_string_equal(asset->filename, "v.txt");
 }
 
-static void a_mistake_is_reported_with_its_line(void **state)
+static void a_mistake_is_reported_with_its_line(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"name: 'a'\ninptu: 'b'", "line 2: a NodeDef has no field 'inptu'"},
         {"name: 'a' name: 'b'", "given twice"},
@@ -81,9 +77,8 @@ static void a_mistake_is_reported_with_its_line(void **state)
                      cases[i][1]);
 }
 
-static void absurd_nesting_is_refused(void **state)
+static void absurd_nesting_is_refused(void **)
 {
-    (void)state;
     g_autoptr(vh_arena) arena = vh_arena_new();
     g_autoptr(GString) text = g_string_new(NULL);
     for (int i = 0; i < 10000; i++)

@@ -66,9 +66,8 @@ static void on_each_kind(void (*check)(pair *))
     }
 }
 
-static void frames_of_any_size_arrive_whole_and_aligned(void **state)
+static void frames_of_any_size_arrive_whole_and_aligned(void **)
 {
-    (void)state;
     on_each_kind(check_round_trip);
 }
 
@@ -97,9 +96,8 @@ static void check_burst(pair *p)
     }
 }
 
-static void a_burst_that_no_one_reads_is_kept_in_order(void **state)
+static void a_burst_that_no_one_reads_is_kept_in_order(void **)
 {
-    (void)state;
     on_each_kind(check_burst);
 }
 
@@ -119,9 +117,8 @@ static void check_restart(pair *p)
     say(p, "again");
 }
 
-static void no_message_crosses_into_the_next_connection(void **state)
+static void no_message_crosses_into_the_next_connection(void **)
 {
-    (void)state;
     on_each_kind(check_restart);
 }
 
@@ -141,9 +138,8 @@ static void check_departure(pair *p)
     expect_text(p, &p->dialed, "fresh");
 }
 
-static void a_listener_hears_when_a_dialer_leaves(void **state)
+static void a_listener_hears_when_a_dialer_leaves(void **)
 {
-    (void)state;
     on_each_kind(check_departure);
 }
 

@@ -78,9 +78,8 @@ static void check_forecast(world *w, const forecast *f)
 }
 
 /* Takes any one, so that they end in any order. Some are abandoned. */
-static void settle_a_forecast(world *w, model *unused)
+static void settle_a_forecast(world *w, model *)
 {
-    (void)unused;
     forecast *f = g_queue_pop_nth(&w->forecasts, roll(w, w->forecasts.length + 1));
     if (!f)
         return;
@@ -356,9 +355,8 @@ static void move(world *w, model *m)
     assert_ok(vh_variable_move(old, &layout, &m->handle));
 }
 
-static void read_everything(world *w, model *unused)
+static void read_everything(world *w, model *)
 {
-    (void)unused;
     vh_variable_list list;
     vh_read reads[NAMES];
     vh_tensor *wanted[NAMES];
@@ -377,18 +375,16 @@ static void read_everything(world *w, model *unused)
     vh_variable_list_clear(&list);
 }
 
-static void start_a_listing(world *w, model *unused)
+static void start_a_listing(world *w, model *)
 {
-    (void)unused;
     forecast *listed = expect(w, VH_OK);
     for (const model *m = w->models; m < w->models + NAMES; m++)
         g_string_append(listed->names, m->values ? name_of(w, m) : "");
     assert_ok(vh_client_start_list(w->client, "", 0, &listed->pending));
 }
 
-static void restart(world *w, model *unused)
+static void restart(world *w, model *)
 {
-    (void)unused;
     w->restarts++;
     if (w->sim) {
         sim_crash(w->sim, roll(w, w->servers), 0.1);
@@ -436,9 +432,8 @@ static void play(world *w, int steps)
         forget(m);
 }
 
-static void simulated_servers_that_crash_follow_the_model(void **state)
+static void simulated_servers_that_crash_follow_the_model(void **)
 {
-    (void)state;
     for (uint32_t seed = 0; seed < seed_count(12); seed++) {
         g_autoptr(vh_sim) sim = sim_new(1 + (int)seed % 3, seed);
         *sim_faults_of(sim) = (sim_faults){.lose = 0.005, .repeat = 0.005, .disconnect = 0.005};
@@ -447,9 +442,8 @@ static void simulated_servers_that_crash_follow_the_model(void **state)
     }
 }
 
-static void real_servers_on_lmdb_follow_the_model(void **state)
+static void real_servers_on_lmdb_follow_the_model(void **)
 {
-    (void)state;
     for (uint32_t seed = 0; seed < seed_count(3); seed++) {
         g_autoptr(GRand) dice = g_rand_new_with_seed(seed);
         world w = {dice, .dir = make_scratch()};

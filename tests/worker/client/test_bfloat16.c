@@ -72,9 +72,8 @@ static void check_against_rounding_by_hand(vh_sim *sim, const vh_shape *shape, v
     }
 }
 
-static void gradients_and_weights_are_rounded_once_whatever_their_size_and_layout(void **state)
+static void gradients_and_weights_are_rounded_once_whatever_their_size_and_layout(void **)
 {
-    (void)state;
     const vh_shape shapes[] = {{2, {3, 5}}, {2, {3, 2049}}, {2, {1001, 1301}}};
     for (int i = 0; i < 6; i++) {
         g_autoptr(vh_sim) sim = sim_new(2, i);
@@ -84,9 +83,8 @@ static void gradients_and_weights_are_rounded_once_whatever_their_size_and_layou
     check_against_rounding_by_hand(sim, VH_SHAPE(2900, 2900), (vh_layout){1});
 }
 
-static void a_tables_rows_and_their_gradients_are_rounded(void **state)
+static void a_tables_rows_and_their_gradients_are_rounded(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 0);
     vh_optimizer optimizer = vh_optimizer_defaults(VH_SGD);
     optimizer.lr = 1;
@@ -110,9 +108,8 @@ static void a_tables_rows_and_their_gradients_are_rounded(void **state)
     assert_tensor_equal(left, fine);
 }
 
-static void a_push_takes_half_the_bytes(void **state)
+static void a_push_takes_half_the_bytes(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 0);
     vh_client *client = connect_rounding(sim);
     vh_optimizer optimizer = vh_optimizer_defaults(VH_SGD);
@@ -130,9 +127,8 @@ static void assert_reads_as(const vh_variable *variable, const vh_tensor *want, 
     assert_tensor_equal(got, want);
 }
 
-static void what_is_stored_moved_or_saved_keeps_every_digit(void **state)
+static void what_is_stored_moved_or_saved_keeps_every_digit(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 0);
     vh_client *client = connect_rounding(sim);
     vh_optimizer optimizer = vh_optimizer_defaults(VH_ADAGRAD);

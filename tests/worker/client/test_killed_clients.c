@@ -81,9 +81,8 @@ static float read_published(vh_client *client)
     return value;
 }
 
-static void readers_never_see_a_mixture_of_two_assigns_or_versions(void **state)
+static void readers_never_see_a_mixture_of_two_assigns_or_versions(void **)
 {
-    (void)state;
     test_cluster *cluster = cluster_start(SERVERS);
     vh_client *client = cluster_connect(cluster);
     given_layers(client, PUBLISHED);

@@ -27,9 +27,8 @@ static float result_of(vh_pending *pending)
     return value;
 }
 
-static void a_read_sees_earlier_writes_and_no_later_ones_through_crashes(void **state)
+static void a_read_sees_earlier_writes_and_no_later_ones_through_crashes(void **)
 {
-    (void)state;
     enum {
         ROUNDS = 40
     };
@@ -52,9 +51,8 @@ static void a_read_sees_earlier_writes_and_no_later_ones_through_crashes(void **
     assert_true(crashes > 5);
 }
 
-static void gathers_of_a_table_keep_their_order_too(void **state)
+static void gathers_of_a_table_keep_their_order_too(void **)
 {
-    (void)state;
     enum {
         ROUNDS = 40
     };
@@ -79,9 +77,8 @@ static void gathers_of_a_table_keep_their_order_too(void **state)
     }
 }
 
-static void no_start_waits_for_a_server(void **state)
+static void no_start_waits_for_a_server(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(SERVERS, 1);
     vh_client *client = sim_connect(sim);
     g_autoptr(vh_variable) w = given_variable(client, "w", 6, SERVERS);
@@ -112,9 +109,8 @@ static void no_start_waits_for_a_server(void **state)
     assert_ok(vh_client_flush(client));
 }
 
-static void many_counts_share_a_few_commits_and_each_gets_its_value(void **state)
+static void many_counts_share_a_few_commits_and_each_gets_its_value(void **)
 {
-    (void)state;
     enum {
         COUNT = 200
     };
@@ -131,9 +127,8 @@ static void many_counts_share_a_few_commits_and_each_gets_its_value(void **state
     assert_true(sim_counts_of(sim)->commits - commits < COUNT / 4);
 }
 
-static void a_refusal_is_reported_once_by_the_handle_or_else_by_flush(void **state)
+static void a_refusal_is_reported_once_by_the_handle_or_else_by_flush(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *client = sim_connect(sim);
     vh_variable_free(given_variable(client, "w", 6, 0));
@@ -157,9 +152,8 @@ static void a_refusal_is_reported_once_by_the_handle_or_else_by_flush(void **sta
     }
 }
 
-static void polls_of_an_absent_server_time_out_and_the_read_goes_on(void **state)
+static void polls_of_an_absent_server_time_out_and_the_read_goes_on(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 6, 0);
     vh_client_set_timeout(w->client, 5);
@@ -172,9 +166,8 @@ static void polls_of_an_absent_server_time_out_and_the_read_goes_on(void **state
     assert_true(result_of(pending) == 0);
 }
 
-static void an_abandoned_cut_holds_no_one_up(void **state)
+static void an_abandoned_cut_holds_no_one_up(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(SERVERS, 1);
     g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 6, SERVERS);
     g_autoptr(vh_variable) others = found(sim_connect(sim), "w");
@@ -191,9 +184,8 @@ static void an_abandoned_cut_holds_no_one_up(void **state)
     assert_true(value_of(w) == 2 && uniform_value(buffer) == 7);
 }
 
-static void a_start_waits_while_the_line_is_full(void **state)
+static void a_start_waits_while_the_line_is_full(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) w = given_variable(sim_connect(sim), "w", 6, 0);
     g_autoptr(GPtrArray) reads = g_ptr_array_new_with_free_func((GDestroyNotify)vh_pending_free);

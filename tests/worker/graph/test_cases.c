@@ -42,9 +42,8 @@ static void check_step(const vh_model *model, json_t *step)
     }
 }
 
-static void every_recorded_model_loads_with_what_its_steps_name(void **state)
+static void every_recorded_model_loads_with_what_its_steps_name(void **)
 {
-    (void)state;
     g_autoptr(GDir) dir = g_dir_open(cases_folder(), 0, NULL);
     int loaded = 0;
     for (const char *name; (name = g_dir_read_name(dir));) {
@@ -63,9 +62,8 @@ static void every_recorded_model_loads_with_what_its_steps_name(void **state)
     assert_true(loaded > 0);
 }
 
-static void parts_join_under_their_full_name(void **state)
+static void parts_join_under_their_full_name(void **)
 {
-    (void)state;
     g_autoptr(vh_model) model = load_case("made-ps-embedding", "model/model.ckpt");
     const vh_model_variable *embedding = vh_model_find_variable(model, "embedding");
     assert_non_null(embedding);
@@ -74,9 +72,8 @@ static void parts_join_under_their_full_name(void **state)
     assert_non_null(embedding->parts[2].initializer);
 }
 
-static void the_copy_that_keras_saves_knows_its_original(void **state)
+static void the_copy_that_keras_saves_knows_its_original(void **)
 {
-    (void)state;
     g_autoptr(vh_model) model = load_case("made-keras-mlp-adam", "model");
     const vh_model_variable *copy =
         vh_model_find_variable(model, "variables/0/.ATTRIBUTES/VARIABLE_VALUE");

@@ -1,15 +1,13 @@
 /* A plugin whose rows a test can spoil before it is loaded, and whose kernels misbehave. */
 #include "varhold/kernel.h"
 
-static vh_status set_nothing(vh_call *call, void *state)
+static vh_status set_nothing(vh_call *, void *)
 {
-    (void)call, (void)state;
     return VH_OK;
 }
 
-static vh_status pass_input_on(vh_call *call, void *state)
+static vh_status pass_input_on(vh_call *call, void *)
 {
-    (void)state;
     vh_call_set_output(call, 0, vh_call_input(call, 0));
     return VH_OK;
 }

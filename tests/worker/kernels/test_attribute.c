@@ -60,9 +60,8 @@ static void given_node(vh_node *node, const char *attributes)
     }
 KINDS(CHECK_FAILURES)
 
-static void a_value_that_does_not_fit_is_never_truncated(void **state)
+static void a_value_that_does_not_fit_is_never_truncated(void **)
 {
-    (void)state;
     g_auto(vh_node) node = {0};
     given_node(&node,
                ATTR("big", "i: 2147483648") ATTR("bigs", "list { i: 1 i: -2147483649 }")
@@ -92,9 +91,8 @@ static void assert_sizes(const vh_node *node, const char *name, int64_t list, in
     assert_int_equal(total_size, total);
 }
 
-static void sizes_count_values_bytes_and_dimensions(void **state)
+static void sizes_count_values_bytes_and_dimensions(void **)
 {
-    (void)state;
     g_auto(vh_node) node = {0};
     given_node(&node,
                ATTR("s", "s: 'a\\0b'") ATTR("ints", "list { i: 1 }") ATTR(
@@ -110,9 +108,8 @@ static void sizes_count_values_bytes_and_dimensions(void **state)
     assert_true(vh_attr_exists(&node, "N") && !vh_attr_exists(&node, "none"));
 }
 
-static void the_last_value_wins_and_a_reference_type_is_its_base(void **state)
+static void the_last_value_wins_and_a_reference_type_is_its_base(void **)
 {
-    (void)state;
     g_auto(vh_node) node = {0};
     given_node(&node, ATTR("T", "type: DT_INT8") ATTR("T", "type: 101"));
     vh_dtype dtype = VH_NO_DTYPE;
@@ -120,9 +117,8 @@ static void the_last_value_wins_and_a_reference_type_is_its_base(void **state)
     assert_int_equal(dtype, VH_FLOAT32);
 }
 
-static void outputs_are_numbered_with_lists_spread_out(void **state)
+static void outputs_are_numbered_with_lists_spread_out(void **)
 {
-    (void)state;
     g_auto(vh_node) node = {0};
     given_node(&node, ATTR("N", "i: 3"));
     int index = 0;
@@ -146,9 +142,8 @@ static void assert_constant(const char *attribute, const char *want)
 
 #define THREE(fields) ATTR("value", "tensor { tensor_shape { dim { size: 3 } } " fields " }")
 
-static void a_constant_repeats_its_last_value_or_is_zero(void **state)
+static void a_constant_repeats_its_last_value_or_is_zero(void **)
 {
-    (void)state;
     assert_constant(THREE("dtype: DT_INT8 int_val: 1 int_val: -2"), "int8 [1,-2,-2]");
     assert_constant(THREE("dtype: DT_DOUBLE"), "float64 [0,0,0]");
     assert_constant(THREE("dtype: DT_HALF half_val: 15360"), "float16 [1,1,1]");

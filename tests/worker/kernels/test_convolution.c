@@ -82,9 +82,8 @@ static void check_layer(const layer *l)
     assert_tensor_equal(bench_run(bench, op[2], attributes, TENSORS(x, w_sizes, dy))[0], dw);
 }
 
-static void convolution_and_its_gradients_follow_the_definition(void **state)
+static void convolution_and_its_gradients_follow_the_definition(void **)
 {
-    (void)state;
     static const layer layers[] = {
         {3, 28, 1, 3, 1, 32, 1, 1, 1},      /* Thin, with the filter's gradient in parts. */
         {2, 7, 35, 3, 35, 37, 1, 1, 1},     /* Whole and partial panels. */
@@ -102,33 +101,29 @@ static void convolution_and_its_gradients_follow_the_definition(void **state)
 
 #define UNIT "'strides':[1,1,1,1], "
 
-static void same_padding_puts_the_odd_element_last(void **state)
+static void same_padding_puts_the_odd_element_last(void **)
 {
-    (void)state;
     assert_op("Conv2D", UNIT "'padding':'SAME'",
               TEXTS("float64[1,1,3,1] [1,2,3]", "float64[1,2,1,1] [1,10]"),
               TEXTS("float64[1,1,3,1] [21,32,3]"));
 }
 
-static void channels_may_come_first(void **state)
+static void channels_may_come_first(void **)
 {
-    (void)state;
     assert_op("Conv2D", UNIT "'padding':'VALID', 'data_format':'NCHW'",
               TEXTS("int32[1,2,1,3] [1,2,3,4,5,6]", "int32[1,1,2,2] [1,0,10,1]"),
               TEXTS("int32[1,2,1,3] [41,52,63,4,5,6]"));
 }
 
-static void an_empty_batch_gives_a_zero_gradient(void **state)
+static void an_empty_batch_gives_a_zero_gradient(void **)
 {
-    (void)state;
     assert_op("Conv2DBackpropFilter", UNIT "'padding':'SAME'",
               TEXTS("float32[0,2,2,1] []", "int32 [1,1,1,1]", "float32[0,2,2,1] []"),
               TEXTS("float32[1,1,1,1] [0]"));
 }
 
-static void shapes_that_do_not_fit_are_refused(void **state)
+static void shapes_that_do_not_fit_are_refused(void **)
 {
-    (void)state;
     const char *image = "float32[1,1,1,3] [1,2,3]", *filter = "float32[1,1,3,1] [1,2,3]";
     assert_op_fails("Conv2D", UNIT "'padding':'VALID'", TEXTS(image, "float32[1,1,2,1] [1,2]"),
                     "channels");
@@ -140,9 +135,8 @@ static void shapes_that_do_not_fit_are_refused(void **state)
 
 #define PAIRS "'ksize':[1,1,2,1], 'strides':[1,1,1,1], 'padding':'SAME'"
 
-static void padding_is_no_element_of_a_pool(void **state)
+static void padding_is_no_element_of_a_pool(void **)
 {
-    (void)state;
     const char *image = "float32[1,1,3,1] [-1,-3,-5]";
     assert_op("MaxPool", PAIRS, TEXTS(image), TEXTS(image));
     assert_op("AvgPool", PAIRS, TEXTS(image), TEXTS("float32[1,1,3,1] [-2,-4,-5]"));
@@ -150,9 +144,8 @@ static void padding_is_no_element_of_a_pool(void **state)
               TEXTS("float32[1,1,3,1] [1,3,10]"));
 }
 
-static void the_first_of_equal_maxima_takes_the_gradient(void **state)
+static void the_first_of_equal_maxima_takes_the_gradient(void **)
 {
-    (void)state;
     assert_op(
         "MaxPoolGrad", PAIRS,
         TEXTS("float32[1,1,3,1] [5,5,7]", "float32[1,1,3,1] [5,7,7]", "float32[1,1,3,1] [1,2,4]"),

@@ -1,8 +1,7 @@
 #include "tests/support/ops.h"
 
-static void operands_broadcast_against_each_other(void **state)
+static void operands_broadcast_against_each_other(void **)
 {
-    (void)state;
     assert_op("Sub", "", TEXTS("float32 [[10],[20]]", "float32 [1,2,3]"),
               TEXTS("float32 [[9,8,7],[19,18,17]]"));
     assert_op("Mul", "", TEXTS("int64 3", "int64 [1,2]"), TEXTS("int64 [3,6]"));
@@ -20,9 +19,8 @@ static vh_tensor *counting(const vh_shape *shape, int32_t step)
     return tensor;
 }
 
-static void broadcasting_holds_across_blocks(void **state)
+static void broadcasting_holds_across_blocks(void **)
 {
-    (void)state;
     static const int64_t widths[] = {1, 3, 32, 1000, 1024, 1500};
     for (size_t w = 0; w < G_N_ELEMENTS(widths); w++) {
         int64_t width = widths[w], rows = 5000 / width;
@@ -36,9 +34,8 @@ static void broadcasting_holds_across_blocks(void **state)
     }
 }
 
-static void integers_wrap_and_divide_as_tensorflow_does(void **state)
+static void integers_wrap_and_divide_as_tensorflow_does(void **)
 {
-    (void)state;
     assert_op("AddV2", "", TEXTS("int8 [127]", "int8 [1]"), TEXTS("int8 [-128]"));
     assert_op("FloorDiv", "", TEXTS("int32 [7,-7,7,-2147483648]", "int32 [2,2,-2,-1]"),
               TEXTS("int32 [3,-4,-4,-2147483648]"));
@@ -49,26 +46,23 @@ static void integers_wrap_and_divide_as_tensorflow_does(void **state)
     assert_op_fails("Pow", "", TEXTS("int32 [2]", "int32 [-1]"), "negative power");
 }
 
-static void a_short_quotient_is_rounded_before_it_is_cut(void **state)
+static void a_short_quotient_is_rounded_before_it_is_cut(void **)
 {
-    (void)state;
     const char *const *in = TEXTS("bfloat16 [3.015625]", "bfloat16 [1.0078125]"); /* 2.9922 */
     assert_op("FloorDiv", "", in, TEXTS("bfloat16 [3]"));
     assert_op("TruncateDiv", "", in, TEXTS("bfloat16 [3]"));
 }
 
-static void bits_are_counted_and_shifted_within_the_declared_width(void **state)
+static void bits_are_counted_and_shifted_within_the_declared_width(void **)
 {
-    (void)state;
     assert_op("PopulationCount", "", TEXTS("int8 [-1,5]"), TEXTS("uint8 [8,2]"));
     assert_op("LeftShift", "", TEXTS("uint8 [1,1,1]", "uint8 [1,7,100]"),
               TEXTS("uint8 [2,128,128]"));
     assert_op("RightShift", "", TEXTS("int16 [-8,8]", "int16 [1,-1]"), TEXTS("int16 [-4,8]"));
 }
 
-static void nan_and_infinity_pass_through_where_they_should(void **state)
+static void nan_and_infinity_pass_through_where_they_should(void **)
 {
-    (void)state;
     assert_op_near("Maximum", "", TEXTS("float32 ['nan',1,1]", "float32 [1,'nan',2]"),
                    TEXTS("float32 ['nan','nan',2]"), 1e-6);
     assert_op_near("Relu", "", TEXTS("float32 ['nan',-1,2]"), TEXTS("float32 ['nan',0,2]"), 1e-6);
@@ -79,9 +73,8 @@ static void nan_and_infinity_pass_through_where_they_should(void **state)
                     "loss: element 1 is infinite");
 }
 
-static void functions_cover_whole_vectors_and_the_rest(void **state)
+static void functions_cover_whole_vectors_and_the_rest(void **)
 {
-    (void)state;
     assert_op_near("Exp", "", TEXTS("float32 [0,0,0,0,0,0,0,1,2]"),
                    TEXTS("float32 [1,1,1,1,1,1,1,2.7182818,7.389056]"), 1e-6);
     assert_op_near("Tanh", "", TEXTS("float16 [0.5]"), TEXTS("float16 [0.4621]"), 1e-3);
@@ -91,18 +84,16 @@ static void functions_cover_whole_vectors_and_the_rest(void **state)
     assert_op_fails("Sqrt", "", TEXTS("int32 [4]"), "does not take int32");
 }
 
-static void only_some_complex_gradients_conjugate(void **state)
+static void only_some_complex_gradients_conjugate(void **)
 {
-    (void)state;
     const char *const *in = TEXTS("complex64[1] [1,1]", "complex64[1] [1,0]");
     assert_op("TanhGrad", "", in, TEXTS("complex64[1] [1,-2]"));
     assert_op("SigmoidGrad", "", in, TEXTS("complex64[1] [1,-1]"));
     assert_op("SqrtGrad", "", in, TEXTS("complex64[1] [0.25,0.25]"));
 }
 
-static void casts_cut_wrap_and_round(void **state)
+static void casts_cut_wrap_and_round(void **)
 {
-    (void)state;
     assert_op("Cast", "'DstT':'int32'", TEXTS("float32 [1.9,-1.9]"), TEXTS("int32 [1,-1]"));
     assert_op("Cast", "'DstT':'uint8'", TEXTS("int64 [257,-1]"), TEXTS("uint8 [1,255]"));
     assert_op("Cast", "'DstT':'bool'", TEXTS("float64 [0,0.1]"), TEXTS("bool [false,true]"));
@@ -112,27 +103,24 @@ static void casts_cut_wrap_and_round(void **state)
     assert_op_fails("Cast", "'DstT':'int32'", TEXTS("string ['1']"), "no cast");
 }
 
-static void strings_join_compare_and_are_chosen(void **state)
+static void strings_join_compare_and_are_chosen(void **)
 {
-    (void)state;
     assert_op("Add", "", TEXTS("string ['a','']", "string 'b'"), TEXTS("string ['ab','b']"));
     assert_op("Equal", "", TEXTS("string ['a','']", "string ''"), TEXTS("bool [false,true]"));
     assert_op("SelectV2", "", TEXTS("bool [true,false]", "string 'y'", "string ['a','b']"),
               TEXTS("string ['y','b']"));
 }
 
-static void select_chooses_rows_where_its_successor_chooses_columns(void **state)
+static void select_chooses_rows_where_its_successor_chooses_columns(void **)
 {
-    (void)state;
     const char *const *in =
         TEXTS("bool [true,false]", "int32 [[1,2],[3,4]]", "int32 [[5,6],[7,8]]");
     assert_op("Select", "", in, TEXTS("int32 [[1,2],[7,8]]"));
     assert_op("SelectV2", "", in, TEXTS("int32 [[1,6],[3,8]]"));
 }
 
-static void gradients_of_broadcasts_know_their_axes(void **state)
+static void gradients_of_broadcasts_know_their_axes(void **)
 {
-    (void)state;
     assert_op("BroadcastGradientArgs", "", TEXTS("int32 [2,1,3]", "int32 [4,1]"),
               TEXTS("int32 [1]", "int32 [0,2]"));
     assert_op("BroadcastTo", "", TEXTS("int8 [[1],[2]]", "int32 [2,2]"),

@@ -1,8 +1,7 @@
 #include "tests/support/ops.h"
 
-static void a_bias_follows_the_channels(void **state)
+static void a_bias_follows_the_channels(void **)
 {
-    (void)state;
     const char *image = "int32 [[[1,2],[3,4]]]";
     assert_op("BiasAdd", "", TEXTS(image, "int32 [10,20]"), TEXTS("int32 [[[11,22],[13,24]]]"));
     assert_op("BiasAdd", "'data_format':'NCHW'", TEXTS(image, "int32 [10,20]"),
@@ -11,17 +10,15 @@ static void a_bias_follows_the_channels(void **state)
     assert_op_fails("BiasAdd", "", TEXTS(image, "int32 [1]"), "bias");
 }
 
-static void softmax_survives_large_logits(void **state)
+static void softmax_survives_large_logits(void **)
 {
-    (void)state;
     assert_op("Softmax", "", TEXTS("float32 [[1000,1000],[0,'-inf']]"),
               TEXTS("float32 [[0.5,0.5],[1,0]]"));
     assert_op("LogSoftmax", "", TEXTS("float64 [0,-1000]"), TEXTS("float64 [0,-1000]"));
 }
 
-static void cross_entropies_give_the_loss_and_its_gradient(void **state)
+static void cross_entropies_give_the_loss_and_its_gradient(void **)
 {
-    (void)state;
     const char *logits = "float32 [[3,3],[0,-200]]";
     const char *const *want = TEXTS("float32 [0.6931472,200]", "float32 [[0.5,-0.5],[1,-1]]");
     assert_op_near("SparseSoftmaxCrossEntropyWithLogits", "", TEXTS(logits, "int64 [1,1]"), want,
@@ -31,9 +28,8 @@ static void cross_entropies_give_the_loss_and_its_gradient(void **state)
                     "labels");
 }
 
-static void batch_norm_reports_the_unbiased_variance_and_keeps_the_biased(void **state)
+static void batch_norm_reports_the_unbiased_variance_and_keeps_the_biased(void **)
 {
-    (void)state;
     const char *x = "float32[2,1,1,1] [1,5]";
     assert_op("FusedBatchNorm", "'epsilon':0, 'exponential_avg_factor':0.5",
               TEXTS(x, "float32 [3]", "float32 [10]", "float32 [1]", "float32 [2]"),
@@ -48,9 +44,8 @@ static void batch_norm_reports_the_unbiased_variance_and_keeps_the_biased(void *
               TEXTS("float32[2,1,1,1] [3,9]", "float32 [4]", "float32 [8]", none, none));
 }
 
-static void unused_running_statistics_may_be_empty_but_must_be_vectors(void **state)
+static void unused_running_statistics_may_be_empty_but_must_be_vectors(void **)
 {
-    (void)state;
     const char *x = "float32[1,1,1,1] [7]", *one = "float32 [1]", *none = "float32[0] []";
     assert_op(
         "FusedBatchNorm", "", TEXTS(x, one, one, none, none),
@@ -58,9 +53,8 @@ static void unused_running_statistics_may_be_empty_but_must_be_vectors(void **st
     assert_op_fails("FusedBatchNorm", "", TEXTS(x, one, one, none, "float32 1"), "variance");
 }
 
-static void resizing_follows_the_chosen_alignment(void **state)
+static void resizing_follows_the_chosen_alignment(void **)
 {
-    (void)state;
     const char *const *in = TEXTS("uint8[1,1,2,1] [0,12]", "int32 [1,4]");
     assert_op("ResizeBilinear", "", in, TEXTS("float32[1,1,4,1] [0,6,12,12]"));
     assert_op("ResizeBilinear", "'half_pixel_centers':true", in,
@@ -71,16 +65,14 @@ static void resizing_follows_the_chosen_alignment(void **state)
               TEXTS("float64[1,1,2,1] [2,13]"));
 }
 
-static void response_norm_divides_by_the_neighbours(void **state)
+static void response_norm_divides_by_the_neighbours(void **)
 {
-    (void)state;
     assert_op_near("LRN", "'depth_radius':1, 'bias':0", TEXTS("float32[1,1,1,3] [3,4,0]"),
                    TEXTS("float32[1,1,1,3] [0.6,0.8,0]"), 1e-6);
 }
 
-static void the_lstm_cell_has_its_gates_in_order_and_clips(void **state)
+static void the_lstm_cell_has_its_gates_in_order_and_clips(void **)
 {
-    (void)state;
     const char *zero = "float32 [0]";
     assert_op_near("LSTMBlockCell", "'forget_bias':100, 'cell_clip':2",
                    TEXTS("float32 [[1]]", "float32 [[5]]", "float32 [[1]]",

@@ -12,9 +12,8 @@ static op_bench *bench_with(const char *plugin)
     return bench;
 }
 
-static void a_plugin_op_runs_with_its_default_or_its_attribute(void **state)
+static void a_plugin_op_runs_with_its_default_or_its_attribute(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = bench_with(EXAMPLE);
     vh_tensor *x = bench_tensor(bench, "float32 [1,-2]");
     assert_tensor_is(bench_run(bench, "Scale", "", TENSORS(x))[0], "float32 [2,-4]");
@@ -22,9 +21,8 @@ static void a_plugin_op_runs_with_its_default_or_its_attribute(void **state)
     assert_ok(vh_op_table_load_plugin(op_bench_table(bench), EXAMPLE));
 }
 
-static void the_example_reads_every_kind_of_attribute(void **state)
+static void the_example_reads_every_kind_of_attribute(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = bench_with(EXAMPLE);
     vh_tensor **outputs = bench_run(
         bench, "DescribeAttributes",
@@ -48,9 +46,8 @@ static void the_example_reads_every_kind_of_attribute(void **state)
         VH_LIMIT, "9 values");
 }
 
-static void a_file_that_is_no_plugin_is_refused(void **state)
+static void a_file_that_is_no_plugin_is_refused(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_op_table *table = op_bench_table(bench);
     assert_fails(vh_op_table_load_plugin(table, "libm.so.6"), VH_NOT_FOUND, "does not exist");
@@ -60,9 +57,8 @@ static void a_file_that_is_no_plugin_is_refused(void **state)
                  VH_INVALID_ARGUMENT, "not a kernel plugin");
 }
 
-static void a_plugin_with_another_abi_or_a_bad_row_adds_nothing(void **state)
+static void a_plugin_with_another_abi_or_a_bad_row_adds_nothing(void **)
 {
-    (void)state;
     void *library = dlopen(FAULTY, RTLD_NOW);
     assert_non_null(library);
     vh_plugin *plugin = dlsym(library, "vh_plugin_info");
@@ -95,9 +91,8 @@ static void a_plugin_with_another_abi_or_a_bad_row_adds_nothing(void **state)
     dlclose(library);
 }
 
-static void a_kernel_that_breaks_its_row_fails_the_run(void **state)
+static void a_kernel_that_breaks_its_row_fails_the_run(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = bench_with(FAULTY);
     vh_tensor **outputs, *x = bench_tensor(bench, "int32 1");
     assert_fails(bench_try(bench, "Forgetful", "", NULL, &outputs), VH_INVALID_ARGUMENT,

@@ -20,9 +20,8 @@ static void mark_rows(void *context, int64_t first, int64_t end)
         vh_pool_run(SIDE, COSTLY, mark_items, (int *)context + row * SIDE);
 }
 
-static void *marks_each_item_once(void *unused)
+static void *marks_each_item_once(void *)
 {
-    (void)unused;
     enum {
         ROUNDS = 20
     };
@@ -35,9 +34,8 @@ static void *marks_each_item_once(void *unused)
     return GINT_TO_POINTER(right);
 }
 
-static void nested_jobs_from_many_threads_run_each_item_once(void **state)
+static void nested_jobs_from_many_threads_run_each_item_once(void **)
 {
-    (void)state;
     GThread *threads[3];
     for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
         threads[i] = g_thread_new(NULL, marks_each_item_once, NULL);
@@ -45,15 +43,13 @@ static void nested_jobs_from_many_threads_run_each_item_once(void **state)
         assert_non_null(g_thread_join(threads[i]));
 }
 
-static void note_mode(void *context, int64_t first, int64_t end)
+static void note_mode(void *context, int64_t, int64_t)
 {
-    (void)first, (void)end;
     *(unsigned *)context = vh_subnormals_mode();
 }
 
-static void a_sleeping_helper_wakes_and_takes_the_callers_float_mode(void **state)
+static void a_sleeping_helper_wakes_and_takes_the_callers_float_mode(void **)
 {
-    (void)state;
     g_usleep(20000);
     unsigned before = vh_subnormals_set_flushing(true), wanted = vh_subnormals_mode(), seen = 1;
     vh_pool_job job;
@@ -65,9 +61,8 @@ static void a_sleeping_helper_wakes_and_takes_the_callers_float_mode(void **stat
     assert_int_equal(seen, wanted);
 }
 
-static void the_pool_works_in_a_forked_child(void **state)
+static void the_pool_works_in_a_forked_child(void **)
 {
-    (void)state;
     assert_non_null(marks_each_item_once(NULL));
     pid_t child = fork();
     if (child == 0)
@@ -77,9 +72,8 @@ static void the_pool_works_in_a_forked_child(void **state)
     assert_int_equal(status, 0);
 }
 
-static void a_bad_thread_count_is_refused(void **state)
+static void a_bad_thread_count_is_refused(void **)
 {
-    (void)state;
     assert_int_equal(vh_pool_size(), 4);
     g_setenv("VARHOLD_THREADS", "0", true);
     assert_fails(vh_pool_check(), VH_INVALID_ARGUMENT, "VARHOLD_THREADS");

@@ -2,9 +2,8 @@
 #include "varhold/blas.h"
 #include "worker/kernels/op.h"
 
-static void openblas_passes_its_check_and_has_a_name(void **state)
+static void openblas_passes_its_check_and_has_a_name(void **)
 {
-    (void)state;
     assert_ok(vh_blas_check());
     assert_true(strlen(vh_blas_kernel()) > 0);
 }
@@ -19,9 +18,8 @@ static vh_tensor *matrix(GRand *rand, int64_t rows, int64_t columns, bool transp
     return tensor;
 }
 
-static void products_are_right_across_tiles_and_for_vectors(void **state)
+static void products_are_right_across_tiles_and_for_vectors(void **)
 {
-    (void)state;
     static const int64_t sizes[][3] = {{70, 230, 67}, {530, 20, 210}, {1, 40, 9}, {9, 40, 1}};
     g_autoptr(GRand) rand = g_rand_new_with_seed(1);
     for (size_t trial = 0; trial < 4 * G_N_ELEMENTS(sizes); trial++) {
@@ -45,16 +43,14 @@ static void products_are_right_across_tiles_and_for_vectors(void **state)
     }
 }
 
-static void a_product_over_nothing_is_zero(void **state)
+static void a_product_over_nothing_is_zero(void **)
 {
-    (void)state;
     assert_op("MatMul", "", TEXTS("float32[1,0] []", "float32[0,2] []"), TEXTS("float32 [[0,0]]"));
     assert_op_fails("MatMul", "", TEXTS("float32 [[1,2]]", "float32 [[1,2]]"), "cannot multiply");
 }
 
-static void batches_broadcast_and_adjoints_conjugate(void **state)
+static void batches_broadcast_and_adjoints_conjugate(void **)
 {
-    (void)state;
     const char *const *in = TEXTS("int32 [[[1,2]]]", "int32 [[[1],[1]],[[0],[3]]]");
     assert_op("BatchMatMulV2", "", in, TEXTS("int32 [[[3]],[[6]]]"));
     assert_op_fails("BatchMatMul", "", in, "batches");
@@ -63,9 +59,8 @@ static void batches_broadcast_and_adjoints_conjugate(void **state)
               TEXTS("complex64[1,1] [25,0]"));
 }
 
-static void sparse_matrices_multiply_dense_ones(void **state)
+static void sparse_matrices_multiply_dense_ones(void **)
 {
-    (void)state;
     assert_op("SparseTensorDenseMatMul", "",
               TEXTS("int64 [[1,0]]", "float32 [2]", "int64 [2,1]", "float32 [[3,4]]"),
               TEXTS("float32 [[0,0],[6,8]]"));
@@ -74,9 +69,8 @@ static void sparse_matrices_multiply_dense_ones(void **state)
                     "outside");
 }
 
-static void einsum_takes_diagonals_sums_and_ellipses(void **state)
+static void einsum_takes_diagonals_sums_and_ellipses(void **)
 {
-    (void)state;
     const char *square = "int32 [[1,2],[3,4]]";
     assert_op("Einsum", "'equation':'ii->'", TEXTS(square), TEXTS("int32 5"));
     assert_op("Einsum", "'equation':'ij->jj'", TEXTS(square), TEXTS("int32 [[4,0],[0,6]]"));

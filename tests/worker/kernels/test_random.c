@@ -3,17 +3,15 @@
 #include "tests/support/ops.h"
 #include "worker/kernels/math/philox.h"
 
-static void philox_gives_the_published_block_for_zeros(void **state)
+static void philox_gives_the_published_block_for_zeros(void **)
 {
-    (void)state;
     uint32_t got[4], want[] = {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8};
     vh_philox_blocks((vh_philox){0}, 0, 1, got);
     assert_memory_equal(got, want, sizeof want);
 }
 
-static void draws_depend_on_the_calls_seed_alone(void **state)
+static void draws_depend_on_the_calls_seed_alone(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *const *in = TENSORS(bench_tensor(bench, "int32 [8]"));
     vh_kernel *kernel;
@@ -26,9 +24,8 @@ static void draws_depend_on_the_calls_seed_alone(void **state)
     assert_false(vh_tensor_equal(first, other));
 }
 
-static void distributions_have_their_moments_and_bounds(void **state)
+static void distributions_have_their_moments_and_bounds(void **)
 {
-    (void)state;
     static const struct {
         const char *op;
         double mean, deviation, low, high;
@@ -51,9 +48,8 @@ static void distributions_have_their_moments_and_bounds(void **state)
     }
 }
 
-static void choices_stay_among_what_is_offered(void **state)
+static void choices_stay_among_what_is_offered(void **)
 {
-    (void)state;
     assert_op("RandomUniformInt", "", TEXTS("int32 [2]", "int64 -4", "int64 -3"),
               TEXTS("int64 [-4,-4]"));
     assert_op_fails("RandomUniformInt", "", TEXTS("int32 [2]", "int64 1", "int64 1"), "minval");
@@ -64,9 +60,8 @@ static void choices_stay_among_what_is_offered(void **state)
                     TEXTS("int64 [[0]]"), "cannot draw");
 }
 
-static void a_shuffle_moves_rows_and_loses_none(void **state)
+static void a_shuffle_moves_rows_and_loses_none(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *x = bench_tensor(bench, "int32 [9,8,7,6,5,4,3,2,1,0]");
     vh_tensor *all = bench_tensor(bench, "int32 10");

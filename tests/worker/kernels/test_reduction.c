@@ -3,9 +3,8 @@
 #include "tests/support/ops.h"
 #include "worker/kernels/op.h"
 
-static void sums_along_any_axes_follow_the_definition(void **state)
+static void sums_along_any_axes_follow_the_definition(void **)
 {
-    (void)state;
     static const vh_shape shapes[] = {
         {3, {3, 2100, 2}}, {3, {70, 2, 67}}, {3, {2, 3, 2100}}, {3, {5, 1, 7}}};
     for (size_t s = 0; s < G_N_ELEMENTS(shapes) * 8; s++) {
@@ -30,9 +29,8 @@ static void sums_along_any_axes_follow_the_definition(void **state)
     }
 }
 
-static void a_long_sum_keeps_its_precision(void **state)
+static void a_long_sum_keeps_its_precision(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *tenths = bench_run(
         bench, "BroadcastTo", "",
@@ -42,9 +40,8 @@ static void a_long_sum_keeps_its_precision(void **state)
     assert_true(fabsf(*(float *)vh_tensor_data(sum) - 1e5F) < 0.1);
 }
 
-static void reducing_nothing_gives_the_declared_types_identity(void **state)
+static void reducing_nothing_gives_the_declared_types_identity(void **)
 {
-    (void)state;
     assert_op("Max", "", TEXTS("int8[0] []", "int32 0"), TEXTS("int8 -128"));
     assert_op("Min", "", TEXTS("float16[0] []", "int32 0"), TEXTS("float16 'inf'"));
     assert_op("All", "", TEXTS("bool[0] []", "int32 0"), TEXTS("bool true"));
@@ -52,33 +49,29 @@ static void reducing_nothing_gives_the_declared_types_identity(void **state)
     assert_op("Mean", "", TEXTS("int32[0] []", "int32 0"), TEXTS("int32 0"));
 }
 
-static void a_mean_of_integers_does_not_wrap(void **state)
+static void a_mean_of_integers_does_not_wrap(void **)
 {
-    (void)state;
     assert_op("Mean", "", TEXTS("int32 [2147483647,2147483645]", "int32 0"),
               TEXTS("int32 2147483646"));
 }
 
-static void bad_axes_are_refused(void **state)
+static void bad_axes_are_refused(void **)
 {
-    (void)state;
     assert_op_fails("Sum", "", TEXTS("int32 [1]", "int32 [0,-1]"), "twice");
     assert_op_fails("Sum", "", TEXTS("int32 [1]", "int32 1"), "axis");
     assert_op_fails("ArgMax", "", TEXTS("float32[2,0] []", "int32 1"), "empty");
 }
 
-static void running_sums_go_either_way(void **state)
+static void running_sums_go_either_way(void **)
 {
-    (void)state;
     const char *const *in = TEXTS("int32 [[1,2,3]]", "int32 -1");
     assert_op("Cumsum", "", in, TEXTS("int32 [[1,3,6]]"));
     assert_op("Cumsum", "'reverse':true, 'exclusive':true", in, TEXTS("int32 [[5,3,0]]"));
     assert_op("Cumprod", "'exclusive':true", in, TEXTS("int32 [[1,1,2]]"));
 }
 
-static void ties_go_to_the_earlier_element(void **state)
+static void ties_go_to_the_earlier_element(void **)
 {
-    (void)state;
     assert_op("ArgMax", "", TEXTS("float32 [[1,3,3],['nan',0,-1]]", "int32 1"),
               TEXTS("int64 [1,1]"));
     assert_op("TopKV2", "", TEXTS("int32 [2,9,2,7,9,2]", "int32 4"),
@@ -88,9 +81,8 @@ static void ties_go_to_the_earlier_element(void **state)
     assert_op("Bucketize", "'boundaries':[0,10]", TEXTS("int32 [-1,0,10]"), TEXTS("int32 [0,1,2]"));
 }
 
-static void empty_segments_have_tensorflows_values(void **state)
+static void empty_segments_have_tensorflows_values(void **)
 {
-    (void)state;
     assert_op("SegmentMax", "", TEXTS("int8 [-3,-2,-9]", "int32 [1,1,3]"),
               TEXTS("int8 [0,-2,0,-9]"));
     assert_op("UnsortedSegmentMax", "", TEXTS("int8 [-3,5]", "int32 [1,-1]", "int32 2"),
@@ -99,17 +91,15 @@ static void empty_segments_have_tensorflows_values(void **state)
               TEXTS("float32 [[2],[0],[3]]"));
 }
 
-static void sparse_gradients_reach_the_rows_that_were_read(void **state)
+static void sparse_gradients_reach_the_rows_that_were_read(void **)
 {
-    (void)state;
     const char *const *in = TEXTS("float32 [4,1]", "int32 [2,0,2]", "int32 [0,0,1]", "int32 4");
     assert_op("SparseSegmentMeanGrad", "", in, TEXTS("float32 [2,0,3,0]"));
     assert_op("SparseSegmentSumGradV2", "", in, TEXTS("float32 [4,5]", "int32 [0,2]"));
 }
 
-static void stray_ids_are_refused(void **state)
+static void stray_ids_are_refused(void **)
 {
-    (void)state;
     assert_op_fails("SegmentSum", "", TEXTS("int32 [1,2]", "int32 [1,0]"), "out of order");
     assert_op_fails("UnsortedSegmentSum", "", TEXTS("int32 [1]", "int32 [2]", "int32 2"),
                     "not below");

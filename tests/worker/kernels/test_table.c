@@ -6,9 +6,8 @@
 #define OPS_PAGE VH_TEST_SOURCE_DIR "/docs/ops.md"
 #define MARKER "<!-- The rest is generated from the op table. -->\n"
 
-static void every_row_has_a_valid_signature(void **state)
+static void every_row_has_a_valid_signature(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     g_autofree const vh_op **ops = vh_op_table_list(op_bench_table(bench));
     g_autoptr(vh_arena) arena = vh_arena_new();
@@ -19,9 +18,8 @@ static void every_row_has_a_valid_signature(void **state)
     }
 }
 
-static void an_output_takes_over_only_an_input_that_no_one_else_holds(void **state)
+static void an_output_takes_over_only_an_input_that_no_one_else_holds(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     g_autoptr(vh_tensor) x = parse_tensor("float32 [1,2]");
     vh_kernel *kernel = NULL;
@@ -37,9 +35,8 @@ static void an_output_takes_over_only_an_input_that_no_one_else_holds(void **sta
     assert_tensor_is(reused, "float32 [-1,-2]");
 }
 
-static void an_input_of_another_type_is_refused(void **state)
+static void an_input_of_another_type_is_refused(void **)
 {
-    (void)state;
     assert_op_fails("Identity", "'T':'int64'", TEXTS("int32 1"), "input 0 is int32, not int64");
 }
 
@@ -76,9 +73,8 @@ static void append_ops(GString *page)
         append_family(page, table, ops, title->data);
 }
 
-static void the_page_of_ops_is_current(void **state)
+static void the_page_of_ops_is_current(void **)
 {
-    (void)state;
     g_autofree char *text = NULL;
     assert_true(g_file_get_contents(OPS_PAGE, &text, NULL, NULL));
     const char *marker = strstr(text, MARKER);

@@ -41,9 +41,8 @@ static void digest_results(uint8_t *digest)
     g_checksum_get_digest(sum, digest, &(gsize){DIGEST_SIZE});
 }
 
-static void results_have_the_same_bits_on_any_number_of_threads(void **state)
+static void results_have_the_same_bits_on_any_number_of_threads(void **)
 {
-    (void)state;
     static const char *const counts[] = {"1", "2", "7"};
     size_t size = G_N_ELEMENTS(counts) * DIGEST_SIZE;
     uint8_t *digests = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

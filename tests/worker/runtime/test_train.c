@@ -32,9 +32,8 @@ static uint64_t resumed_from(rig *r, const vh_train_options *options)
     return state.first_step;
 }
 
-static void every_pass_is_a_new_permutation(void **state)
+static void every_pass_is_a_new_permutation(void **)
 {
-    (void)state;
     for (int64_t rows = 1; rows < 300; rows += 1 + rows / 8) {
         g_autofree int *seen = g_new0(int, rows);
         int64_t unmoved = 0;

@@ -40,15 +40,13 @@ static void free_network(void *context)
     g_free(network);
 }
 
-static double now(void *context)
+static double now(void *)
 {
-    (void)context;
     return vh_now();
 }
 
-static uint64_t random_bits(void *context)
+static uint64_t random_bits(void *)
 {
-    (void)context;
     uint64_t bits;
     randombytes_buf(&bits, sizeof bits);
     return bits;

@@ -159,9 +159,8 @@ vh_status vh_client_wait_more(vh_client *client, bool (*ready)(const void *), co
     return wait_for(client, (waiting){ready, context, since, until});
 }
 
-static bool never(const void *context)
+static bool never(const void *)
 {
-    (void)context;
     return false;
 }
 

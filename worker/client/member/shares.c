@@ -90,9 +90,8 @@ static vh_status review(vh_member *member, bool *all_done)
     return chosen.share < 0 ? VH_OK : adopt(member, chosen.share, shares[chosen.share]->claim);
 }
 
-static bool never(const void *context)
+static bool never(const void *)
 {
-    (void)context;
     return false;
 }
 

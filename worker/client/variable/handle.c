@@ -4,7 +4,7 @@
 #include "worker/client/table/handle.h"
 
 #define PART_BITS 12
-_Static_assert(VH_MAX_PARTITIONS *VH_PLANES <= 1 << PART_BITS, "parts fit below the id");
+static_assert(VH_MAX_PARTITIONS * VH_PLANES <= 1 << PART_BITS, "parts fit below the id");
 
 vh_variable *vh_variable_alloc(vh_client *client, const char *name, vh_dtype dtype,
                                const vh_shape *shape, int slice_count)

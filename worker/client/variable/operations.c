@@ -65,9 +65,8 @@ static vh_status check_replacement(const vh_variable *variable, const vh_tensor 
     return vh_variable_check_value(variable, value, &variable->shape);
 }
 
-static vh_status replace_until_done(const vh_errand *errand, unsigned flags, vh_variable **made)
+static vh_status replace_until_done(const vh_errand *errand, unsigned flags, vh_variable **)
 {
-    (void)made;
     vh_status status;
     int attempts = 0;
     do
@@ -103,9 +102,8 @@ vh_status vh_variable_assign(const vh_variable *variable, const vh_tensor *value
     return vh_errand_do(&(vh_errand){replace_until_done, variable, value}, flags, NULL);
 }
 
-static vh_status ask_and_assign(const vh_errand *errand, unsigned flags, vh_variable **made)
+static vh_status ask_and_assign(const vh_errand *errand, unsigned flags, vh_variable **)
 {
-    (void)made;
     return replace_value(errand->variable, &errand->version, errand->value, flags, NULL);
 }
 
@@ -140,9 +138,8 @@ vh_status vh_variable_start_compare_and_assign(const vh_variable *variable, uint
 }
 
 /* Servers cannot index strings, so this reads them all, and writes them back if still unchanged. */
-static vh_status scatter_strings(const vh_errand *errand, unsigned flags, vh_variable **made)
+static vh_status scatter_strings(const vh_errand *errand, unsigned, vh_variable **)
 {
-    (void)flags, (void)made;
     const vh_variable *variable = errand->variable;
     g_autoptr(vh_arena) arena = vh_arena_new();
     vh_rows checked;

@@ -1,4 +1,6 @@
 /* Ops that move blocks of an image into its batch or its channels, and back. */
+#include <stdckdint.h>
+
 #include "worker/kernels/array/pad.h"
 
 typedef struct block_state {
@@ -47,8 +49,7 @@ static vh_status move_depth(vh_call *call, const block_state *blocks, bool to_de
         bool is_depth = i == (blocks->channels_first ? 1 : 3);
         int64_t factor = is_depth ? blocks->size * blocks->size : blocks->size;
         if (is_depth == to_depth) {
-            VH_CHECK(!__builtin_mul_overflow(shape.dims[i], factor, &shape.dims[i]),
-                     "block_size is too large");
+            VH_CHECK(!ckd_mul(&shape.dims[i], shape.dims[i], factor), "block_size is too large");
         } else {
             VH_CHECK(shape.dims[i] % factor == 0, "axis %d of %s is not a multiple of %" PRId64, i,
                      VH_SHAPE_TEXT(input), factor);

@@ -2,7 +2,7 @@
 #include "worker/kernels/array/move.h"
 #include "worker/kernels/array/shape.h"
 
-static vh_status band_part(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status band_part(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     int64_t lower, upper;
@@ -24,7 +24,7 @@ static vh_status band_part(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status diag(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status diag(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_shape shape;
@@ -38,7 +38,7 @@ static vh_status diag(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status diag_part(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status diag_part(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_shape shape = *vh_tensor_shape(input);

@@ -13,7 +13,7 @@ static vh_status expect_one_value(const vh_tensor *tensor, const char *what)
     return VH_OK;
 }
 
-static vh_status fill(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status fill(vh_call *call, void *)
 {
     const vh_tensor *value = vh_call_input(call, 1);
     vh_shape shape;
@@ -23,7 +23,7 @@ static vh_status fill(vh_call *call, G_GNUC_UNUSED void *state)
     return vh_filled_output(call, 0, &shape, vh_tensor_data(value), &output);
 }
 
-static vh_status empty(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status empty(vh_call *call, void *)
 {
     vh_shape shape;
     vh_tensor *output;
@@ -31,7 +31,7 @@ static vh_status empty(vh_call *call, G_GNUC_UNUSED void *state)
     return vh_call_zero_output(call, 0, &shape, &output);
 }
 
-static vh_status zeros_like(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status zeros_like(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_tensor *output;
@@ -43,7 +43,7 @@ static vh_status zeros_like(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status ones_like(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status ones_like(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_dtype dtype = vh_tensor_dtype(input);
@@ -70,7 +70,7 @@ typedef struct range_type {
     {                                                                                    \
         T start = *(const T *)first, limit = *(const T *)last, delta = *(const T *)step; \
         bool leads = delta > 0 ? start <= limit : delta < 0 && start >= limit;           \
-        __auto_type steps = leads ? STEPS(start, limit, delta) : -1;                     \
+        auto steps = leads ? STEPS(start, limit, delta) : -1;                            \
         return (double)steps;                                                            \
     }                                                                                    \
     static void write_##T(void *out, const void *first, const void *step, int64_t count) \
@@ -123,14 +123,14 @@ static vh_status make_ranges(vh_call *call, int index, int64_t rows, int64_t *sp
     return VH_OK;
 }
 
-static vh_status range(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status range(vh_call *call, void *)
 {
     for (int i = 0; i < 3; i++)
         VH_TRY(expect_one_value(vh_call_input(call, i), "each of start, limit and delta"));
     return make_ranges(call, 0, 1, (int64_t[2]){0});
 }
 
-static vh_status ragged_range(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status ragged_range(vh_call *call, void *)
 {
     int64_t rows = -1;
     for (int i = 0; i < 3; i++) {
@@ -158,7 +158,7 @@ static vh_status ragged_range(vh_call *call, G_GNUC_UNUSED void *state)
         values[0] = first;                                                          \
     } while (0)
 
-static vh_status lin_space(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status lin_space(vh_call *call, void *)
 {
     const vh_tensor *start = vh_call_input(call, 0), *stop = vh_call_input(call, 1);
     vh_dtype dtype = vh_tensor_dtype(start);

@@ -50,7 +50,7 @@ static vh_status gather_along(vh_call *call, int axis, int batch_rank)
     return VH_OK;
 }
 
-static vh_status gather(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status gather(vh_call *call, void *)
 {
     VH_TRY(vh_expect_min_rank(vh_call_input(call, 0), "params", 1));
     return gather_along(call, 0, 0);

@@ -24,7 +24,7 @@ static vh_status constant(vh_call *call, void *state)
     return VH_OK;
 }
 
-static vh_status identity(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status identity(vh_call *call, void *)
 {
     for (int i = 0; i < vh_call_output_count(call); i++)
         vh_call_set_output(call, i, vh_call_input(call, i));

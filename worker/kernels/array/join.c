@@ -40,17 +40,17 @@ static vh_status join(vh_call *call, int first, const vh_tensor *axis_input)
     return interleave(call, first, count, vh_dims_product(&shape, 0, axis), &shape);
 }
 
-static vh_status concat(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status concat(vh_call *call, void *)
 {
     return join(call, 1, vh_call_input(call, 0));
 }
 
-static vh_status concat_v2(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status concat_v2(vh_call *call, void *)
 {
     return join(call, 0, vh_call_input(call, vh_call_input_count(call) - 1));
 }
 
-static vh_status concat_offset(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status concat_offset(vh_call *call, void *)
 {
     vh_shape total = {0}, part;
     int axis = 0;
@@ -119,7 +119,7 @@ static vh_status unpack(vh_call *call, void *state)
     return VH_OK;
 }
 
-static vh_status split(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status split(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 1);
     int count = vh_call_output_count(call), axis;
@@ -134,7 +134,7 @@ static vh_status split(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status split_v(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status split_v(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     int count = vh_call_output_count(call), axis, unknown = 0;

@@ -31,7 +31,7 @@ static inline size_t vh_row_bytes(const vh_tensor *tensor, int axes)
         VH_SIZE_CASE(default, size, __VA_ARGS__) \
     }
 #define VH_SIZE_CASE(label, value, ...) \
-    label : {                           \
+    label: {                            \
         const size_t SIZE = (value);    \
         __VA_ARGS__;                    \
         break;                          \

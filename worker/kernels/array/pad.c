@@ -43,7 +43,7 @@ void vh_copy_inside(vh_tensor *padded, const vh_tensor *input, const vh_margins 
     vh_copy_strided(&to, &from, vh_tensor_shape(input), vh_element_size(input));
 }
 
-static vh_status pad(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status pad(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0), *value = vh_call_input(call, 2);
     vh_margins margins;

@@ -94,7 +94,7 @@ static vh_status covers_all_rows(const vh_call *call, int count, int64_t rows, b
     return VH_OK;
 }
 
-static vh_status dynamic_stitch(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status dynamic_stitch(vh_call *call, void *)
 {
     int count = vh_call_input_count(call) / 2;
     VH_CHECK(count > 0, "there is nothing to stitch");

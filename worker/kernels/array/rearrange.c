@@ -1,7 +1,7 @@
 /* Ops that permute, repeat or mirror axes. */
 #include "worker/kernels/array/move.h"
 
-static vh_status transpose(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status transpose(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_shape order, shape = {vh_rank(input)};
@@ -21,7 +21,7 @@ static vh_status transpose(vh_call *call, G_GNUC_UNUSED void *state)
     return vh_strided_output(call, input, &from, &shape, &shape);
 }
 
-static vh_status invert_permutation(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status invert_permutation(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_indices order;
@@ -40,7 +40,7 @@ static vh_status invert_permutation(vh_call *call, G_GNUC_UNUSED void *state)
     return vh_call_int_output(call, 0, vh_tensor_shape(input), places);
 }
 
-static vh_status tile(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status tile(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_shape multiples, shape = *vh_tensor_shape(input), walk = {0};
@@ -68,7 +68,7 @@ static vh_status mirror(vh_call *call, const bool *flipped)
     return vh_strided_output(call, input, &from, shape, shape);
 }
 
-static vh_status reverse(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status reverse(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0), *dims = vh_call_input(call, 1);
     VH_CHECK(vh_rank(input) == 0 || vh_shape_equal(vh_tensor_shape(dims), VH_SHAPE(vh_rank(input))),
@@ -77,7 +77,7 @@ static vh_status reverse(vh_call *call, G_GNUC_UNUSED void *state)
     return mirror(call, vh_tensor_data(dims));
 }
 
-static vh_status reverse_v2(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status reverse_v2(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_shape axes;
@@ -163,7 +163,7 @@ static void roll_pieces(vh_strides to, vh_strides from, vh_shape shape, const in
     roll_pieces(to, from, shape, shifts, axis + 1, size);
 }
 
-static vh_status roll(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status roll(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     const vh_shape *shape = vh_tensor_shape(input);

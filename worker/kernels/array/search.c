@@ -176,7 +176,7 @@ static vh_status read_unique_axis(const vh_call *call, int *out)
     return vh_expect_rank(input, "x", 1);
 }
 
-static vh_status unique(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status unique(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     int axis;
@@ -208,7 +208,7 @@ static vh_status unique(vh_call *call, G_GNUC_UNUSED void *state)
     return index_output(call, 2, tallies, found.distinct);
 }
 
-static vh_status list_diff(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status list_diff(vh_call *call, void *)
 {
     const vh_tensor *x = vh_call_input(call, 0), *y = vh_call_input(call, 1);
     VH_TRY(vh_expect_rank(x, "x", 1));
@@ -247,7 +247,7 @@ static vh_status flag_nonzero(const vh_tensor *input, vh_tensor **out)
     return VH_OK;
 }
 
-static vh_status where(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status where(vh_call *call, void *)
 {
     g_autoptr(vh_tensor) input = NULL;
     VH_TRY(vh_expect_min_rank(vh_call_input(call, 0), "the condition", 1));
@@ -312,12 +312,12 @@ static vh_status search_sorted(vh_call *call, bool upper)
     return vh_call_int_output(call, 0, vh_tensor_shape(values), places);
 }
 
-static vh_status lower_bound(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status lower_bound(vh_call *call, void *)
 {
     return search_sorted(call, false);
 }
 
-static vh_status upper_bound(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status upper_bound(vh_call *call, void *)
 {
     return search_sorted(call, true);
 }

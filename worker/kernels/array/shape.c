@@ -3,7 +3,7 @@
 
 #include "worker/kernels/array/move.h"
 
-static vh_status shapes(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status shapes(vh_call *call, void *)
 {
     for (int i = 0; i < vh_call_input_count(call); i++) {
         const vh_shape *shape = vh_tensor_shape(vh_call_input(call, i));
@@ -12,13 +12,13 @@ static vh_status shapes(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status size(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status size(vh_call *call, void *)
 {
     return vh_call_int_output(call, 0, VH_SCALAR,
                               &(int64_t){vh_tensor_count(vh_call_input(call, 0))});
 }
 
-static vh_status rank(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status rank(vh_call *call, void *)
 {
     return vh_call_int_output(call, 0, VH_SCALAR, &(int64_t){vh_rank(vh_call_input(call, 0))});
 }
@@ -56,7 +56,7 @@ vh_status vh_shape_infer(const vh_shape *from, const vh_shape *pattern, vh_shape
     return VH_OK;
 }
 
-static vh_status reshape(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status reshape(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_shape pattern, shape;
@@ -127,7 +127,7 @@ bool vh_pattern_is_known(const vh_shape *pattern)
     return known;
 }
 
-static vh_status expand_dims(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status expand_dims(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     int axis;
@@ -169,7 +169,7 @@ static vh_status squeeze(vh_call *call, void *state)
     return vh_call_view_output(call, 0, input, 0, &shape);
 }
 
-static vh_status bitcast(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status bitcast(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_dtype from = vh_tensor_dtype(input), to = vh_call_output_dtype(call, 0);

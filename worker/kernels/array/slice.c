@@ -1,7 +1,7 @@
 /* Slice, and Python's whole slicing syntax: StridedSlice, its gradient and its assignment. */
 #include "worker/kernels/array/move.h"
 
-static vh_status slice(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status slice(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_shape begin, size;

@@ -1,5 +1,7 @@
 #include "worker/kernels/container/elements.h"
 
+#include <stdckdint.h>
+
 #include "worker/kernels/array/move.h"
 #include "worker/kernels/array/shape.h"
 
@@ -124,7 +126,7 @@ vh_status vh_joined_outputs(vh_call *call, const GPtrArray *elements, const vh_s
         lengths[i] = element                   ? vh_dim(element, 0)
                      : i < unset_lengths.count ? vh_index_at(unset_lengths, i)
                                                : -1;
-        VH_CHECK(lengths[i] >= 0 && !__builtin_add_overflow(rows, lengths[i], &rows),
+        VH_CHECK(lengths[i] >= 0 && !ckd_add(&rows, rows, lengths[i]),
                  "the length of element %u is not known", i);
     }
     VH_TRY(expect_known(&row));

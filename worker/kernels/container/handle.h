@@ -15,4 +15,4 @@ VH_NODISCARD vh_status vh_read_handle(const vh_call *call, vh_resources *resourc
 VH_NODISCARD vh_status vh_handle_output(vh_call *call, const vh_tensor *resource, vh_string name);
 
 /** Holds a mutex to the end of the block. */
-#define VH_HOLD(mutex) G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(mutex)
+#define VH_HOLD(mutex) [[maybe_unused]] g_autoptr(GMutexLocker) held = g_mutex_locker_new(mutex)

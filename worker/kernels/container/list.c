@@ -327,10 +327,8 @@ static vh_status concat_lists(vh_call *call, void *state)
     return append_all(list, other->elements);
 }
 
-#define LIST_OP(name, arguments, attributes, compute)                \
-    {                                                                \
-        name, arguments, attributes, compute, create_list_op, g_free \
-    }
+#define LIST_OP(name, arguments, attributes, compute) \
+    {name, arguments, attributes, compute, create_list_op, g_free}
 #define TYPED "element_dtype:type"
 #define SHAPED "element_dtype:type, shape_type:type"
 

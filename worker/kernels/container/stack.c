@@ -88,7 +88,7 @@ static vh_status pop(vh_call *call, stack *pile)
     return vh_elements_resize(pile->elements, size - 1);
 }
 
-static vh_status close_stack(G_GNUC_UNUSED vh_call *call, stack *pile)
+static vh_status close_stack(vh_call *, stack *pile)
 {
     g_clear_pointer(&pile->elements, g_ptr_array_unref);
     return VH_OK;

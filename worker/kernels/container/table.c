@@ -8,7 +8,7 @@
 /* One allocation, in which the bytes of the key and of any strings follow the value. */
 typedef struct entry {
     vh_string key;
-    _Alignas(16) char value[];
+    alignas(16) char value[];
 } entry;
 
 struct vh_lookup {

@@ -211,7 +211,7 @@ static vh_status gradient(vh_call *call, const use_state *kept, tensor_array *ar
     return flow_output(call, 1);
 }
 
-static vh_status write_one(vh_call *call, G_GNUC_UNUSED const use_state *kept, tensor_array *array)
+static vh_status write_one(vh_call *call, const use_state *, tensor_array *array)
 {
     int64_t index;
     VH_TRY(vh_read_int(vh_call_input(call, 1), "index", &index));
@@ -220,7 +220,7 @@ static vh_status write_one(vh_call *call, G_GNUC_UNUSED const use_state *kept, t
     return VH_OK;
 }
 
-static vh_status read_one(vh_call *call, G_GNUC_UNUSED const use_state *kept, tensor_array *array)
+static vh_status read_one(vh_call *call, const use_state *, tensor_array *array)
 {
     int64_t index;
     g_autoptr(GPtrArray) values = vh_elements_new();
@@ -243,7 +243,7 @@ static vh_status gather(vh_call *call, const use_state *kept, tensor_array *arra
     return vh_stacked_output(call, values, &array->is.pattern);
 }
 
-static vh_status scatter(vh_call *call, G_GNUC_UNUSED const use_state *kept, tensor_array *array)
+static vh_status scatter(vh_call *call, const use_state *, tensor_array *array)
 {
     const vh_tensor *indices = vh_call_input(call, 1);
     g_autoptr(GPtrArray) rows = NULL;
@@ -264,7 +264,7 @@ static vh_status concat(vh_call *call, const use_state *kept, tensor_array *arra
     return vh_joined_outputs(call, values, &kept->pattern, (vh_indices){0});
 }
 
-static vh_status split(vh_call *call, G_GNUC_UNUSED const use_state *kept, tensor_array *array)
+static vh_status split(vh_call *call, const use_state *, tensor_array *array)
 {
     g_autoptr(GPtrArray) parts = NULL;
     VH_TRY(vh_elements_split(vh_call_input(call, 1), vh_call_input(call, 2), &parts));
@@ -275,13 +275,12 @@ static vh_status split(vh_call *call, G_GNUC_UNUSED const use_state *kept, tenso
     return flow_output(call, 0);
 }
 
-static vh_status size(vh_call *call, G_GNUC_UNUSED const use_state *kept, tensor_array *array)
+static vh_status size(vh_call *call, const use_state *, tensor_array *array)
 {
     return vh_call_int_output(call, 0, VH_SCALAR, &(int64_t){array->values->len});
 }
 
-static vh_status close_array(G_GNUC_UNUSED vh_call *call, G_GNUC_UNUSED const use_state *kept,
-                             tensor_array *array)
+static vh_status close_array(vh_call *, const use_state *, tensor_array *array)
 {
     g_clear_pointer(&array->values, g_ptr_array_unref);
     return VH_OK;

@@ -108,7 +108,7 @@ vh_status vh_add_variant_inputs(vh_call *call)
     return VH_OK;
 }
 
-static vh_status make_optional(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status make_optional(vh_call *call, void *)
 {
     vh_list *optional;
     g_autoptr(vh_tensor) variant = vh_list_new(VH_NO_DTYPE, &(vh_shape){-1}, &optional);
@@ -126,7 +126,7 @@ static vh_status read_optional(const vh_call *call, vh_list **out)
     return VH_OK;
 }
 
-static vh_status has_value(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status has_value(vh_call *call, void *)
 {
     vh_list *optional;
     vh_tensor *output;
@@ -136,7 +136,7 @@ static vh_status has_value(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status get_value(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status get_value(vh_call *call, void *)
 {
     vh_list *optional;
     VH_TRY(read_optional(call, &optional));

@@ -50,16 +50,14 @@ static vh_status select_as(vh_call *call, const vh_shape *condition_shape)
     return VH_OK;
 }
 
-static vh_status select_broadcasting(vh_call *call, void *state)
+static vh_status select_broadcasting(vh_call *call, void *)
 {
-    (void)state;
     return select_as(call, vh_tensor_shape(vh_call_input(call, 0)));
 }
 
 /* The condition is a scalar, has the values' shape, or chooses whole rows. */
-static vh_status select_rows(vh_call *call, void *state)
+static vh_status select_rows(vh_call *call, void *)
 {
-    (void)state;
     vh_shape condition = *vh_tensor_shape(vh_call_input(call, 0));
     const vh_tensor *yes = vh_call_input(call, 1), *no = vh_call_input(call, 2);
     const vh_shape *shape = vh_tensor_shape(yes);
@@ -74,9 +72,8 @@ static vh_status select_rows(vh_call *call, void *state)
     return select_as(call, &condition);
 }
 
-static vh_status broadcast_to(vh_call *call, void *state)
+static vh_status broadcast_to(vh_call *call, void *)
 {
-    (void)state;
     const vh_tensor *x = vh_call_input(call, 0);
     vh_shape shape, joint;
     VH_TRY(vh_read_shape(vh_call_input(call, 1), "shape", &shape));
@@ -99,18 +96,16 @@ static vh_status read_shapes(vh_call *call, vh_shape shapes[2], vh_shape *joint)
     return vh_broadcast_shapes(&shapes[0], &shapes[1], joint);
 }
 
-static vh_status broadcast_args(vh_call *call, void *state)
+static vh_status broadcast_args(vh_call *call, void *)
 {
-    (void)state;
     vh_shape shapes[2], joint;
     VH_TRY(read_shapes(call, shapes, &joint));
     return vh_call_int_output(call, 0, VH_SHAPE(joint.rank), joint.dims);
 }
 
 /* The axes to sum each side's gradient over: those of size 1, unless the shapes are the same. */
-static vh_status broadcast_gradient_args(vh_call *call, void *state)
+static vh_status broadcast_gradient_args(vh_call *call, void *)
 {
-    (void)state;
     vh_shape shapes[2], joint;
     VH_TRY(read_shapes(call, shapes, &joint));
     bool same = vh_shape_equal(&shapes[0], &shapes[1]);

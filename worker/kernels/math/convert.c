@@ -159,9 +159,9 @@ vh_element vh_element_extreme(vh_dtype dtype, bool highest, bool finite)
 /* The bits of precision in a float or in each part of a complex number; else 0. */
 static int precision(vh_dtype dtype)
 {
-    static const int bits[VH_DTYPE_COUNT] = {
-        [VH_BFLOAT16] = 8,   [VH_FLOAT16] = 11, [VH_FLOAT32] = 24,
-        [VH_COMPLEX64] = 24, [VH_FLOAT64] = 53, [VH_COMPLEX128] = 53};
+    static const int bits[VH_DTYPE_COUNT] = {[VH_BFLOAT16] = 8, [VH_FLOAT16] = 11,
+                                             [VH_FLOAT32] = 24, [VH_COMPLEX64] = 24,
+                                             [VH_FLOAT64] = 53, [VH_COMPLEX128] = 53};
     return bits[dtype];
 }
 

@@ -69,7 +69,7 @@ VH_FORMULA(tanh_grad, VH_INEXACT, (1 - a * a) * b);
 VH_FORMULA(sigmoid_grad, VH_INEXACT, (1 - a) * a * b);
 CONJUGATING(sqrt_grad, b / (2 * a));
 CONJUGATING(rsqrt_grad, b == 0 ? 0 : -(b * a) * (a * a) / 2);
-CONJUGATING(reciprocal_grad, -b *a *a);
+CONJUGATING(reciprocal_grad, -b * a * a);
 
 #define SIGNED_REALS(X, ...) VH_FLOATS(X, __VA_ARGS__) VH_SIGNED(X, __VA_ARGS__)
 #define SIGNED_NUMBERS(X, ...) SIGNED_REALS(X, __VA_ARGS__) VH_COMPLEXES(X, __VA_ARGS__)

@@ -63,32 +63,26 @@ static inline vh_loop *vh_loop_for(const vh_loops *loops, vh_dtype type)
         typedef T element;                                                                 \
         VH_INDEPENDENT for (int64_t i = 0; i < count; i++)                                 \
         {                                                                                  \
-            __attribute__((unused)) element a = ((const T *)x)[i], b = ((const T *)y)[i],  \
-                                            c = ((const T *)z)[i];                         \
+            [[maybe_unused]] element a = ((const T *)x)[i], b = ((const T *)y)[i],         \
+                                     c = ((const T *)z)[i];                                \
             ((Result *)out)[i] = (Result)(__VA_ARGS__);                                    \
         }                                                                                  \
     }
 
 /** Loops whose results are of the type `Result`. */
 #define VH_FORMULA_TO(Result, name, TYPES, ...) \
-    TYPES(VH_DEFINE_LOOP, name, Result, __VA_ARGS__) _Static_assert(1, "takes a semicolon")
+    TYPES(VH_DEFINE_LOOP, name, Result, __VA_ARGS__) static_assert(1, "takes a semicolon")
 #define VH_FORMULA(name, TYPES, ...) VH_FORMULA_TO(element, name, TYPES, __VA_ARGS__)
 
 #define VH_LIST_LOOP(slot, T, isa, name) [VH_##slot] = name##_##slot,
 
 /** Initialises an array, indexed by vh_loop_slot(), of the functions NAME_SLOT. */
-#define VH_BY_TYPE(name, TYPES)   \
-    {                             \
-        TYPES(VH_LIST_LOOP, name) \
-    }
-#define VH_LOOPS(name, TYPES)   \
-    {                           \
-        VH_BY_TYPE(name, TYPES) \
-    }
+#define VH_BY_TYPE(name, TYPES) {TYPES(VH_LIST_LOOP, name)}
+#define VH_LOOPS(name, TYPES) {VH_BY_TYPE(name, TYPES)}
 
 /** The C library's function for the type of `x`: VH_LIBM(sqrt, x) is sqrtf(x) for a float. */
 #define VH_LIBM(function, x, ...) \
-    _Generic((x), float : function##f, default : function)(x, ##__VA_ARGS__)
+    _Generic((x), float: function##f, default: function)(x __VA_OPT__(, ) __VA_ARGS__)
 
 /* The loops that reductions, pooling and the like are built from. */
 extern const vh_loops vh_add_loops, vh_subtract_loops, vh_multiply_loops, vh_divide_loops;

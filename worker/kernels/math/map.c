@@ -27,7 +27,7 @@ typedef struct {
 static void map_blocks(void *context, int64_t first_block, int64_t end_block)
 {
     const map_job *job = context;
-    _Alignas(64) vh_element buffers[OPERANDS][VH_MAP_BLOCK];
+    alignas(64) vh_element buffers[OPERANDS][VH_MAP_BLOCK];
     for (int64_t block = first_block; block < end_block; block++) {
         int64_t first = block * VH_MAP_BLOCK, count = MIN(VH_MAP_BLOCK, job->count - first);
         const void *in[OPERANDS] = {0};

@@ -40,9 +40,8 @@ static float unit_float(uint32_t word, int bits)
     return (float)(int32_t)(word & ((1U << bits) - 1)) * (1.0F / (float)(1 << bits));
 }
 
-static void uniform(const draw *d, const uint32_t *words, int64_t first, int64_t count, void *out)
+static void uniform(const draw *d, const uint32_t *words, int64_t, int64_t count, void *out)
 {
-    (void)first;
     vh_dtype dtype = d->m->declared;
     int bits = dtype == VH_FLOAT16 ? 10 : dtype == VH_BFLOAT16 ? 7 : 23;
     for (int64_t i = 0; i < count; i++) {
@@ -53,9 +52,8 @@ static void uniform(const draw *d, const uint32_t *words, int64_t first, int64_t
     }
 }
 
-static void integers(const draw *d, const uint32_t *words, int64_t first, int64_t count, void *out)
+static void integers(const draw *d, const uint32_t *words, int64_t, int64_t count, void *out)
 {
-    (void)first;
     uint64_t values[WORDS];
     bool wide = per_block(d) < VH_PHILOX_WORDS;
     for (int64_t i = 0; i < count; i++) {
@@ -81,18 +79,16 @@ static void normals_of_block(const draw *d, const uint32_t *words, double *out)
     }
 }
 
-static void normal(const draw *d, const uint32_t *words, int64_t first, int64_t count, void *out)
+static void normal(const draw *d, const uint32_t *words, int64_t, int64_t count, void *out)
 {
-    (void)first;
     double values[WORDS];
     for (int64_t i = 0, n = per_block(d); i < count; i += n, words += VH_PHILOX_WORDS)
         normals_of_block(d, words, values + i);
     vh_convert(count, VH_FLOAT64, values, d->m->type, out);
 }
 
-static void truncated(const draw *d, const uint32_t *words, int64_t first, int64_t count, void *out)
+static void truncated(const draw *d, const uint32_t *, int64_t first, int64_t count, void *out)
 {
-    (void)words;
     double values[WORDS];
     for (int64_t i = 0, n = per_block(d); i < count; first++) {
         for (int64_t end = i + n, block = first * n * RESERVED_BLOCKS; i < end; block++) {
@@ -181,9 +177,8 @@ static vh_status fill(vh_math *m)
     return VH_OK;
 }
 
-static vh_status name_algorithm(vh_call *call, void *state)
+static vh_status name_algorithm(vh_call *call, void *)
 {
-    (void)state;
     return vh_call_int_output(call, vh_call_output_count(call) - 1, VH_SCALAR, &(int64_t){PHILOX});
 }
 

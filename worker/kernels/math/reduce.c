@@ -30,7 +30,7 @@ vh_element vh_reduction_identity(vh_reduction reduction, vh_dtype dtype, bool fi
 static void fold(vh_loop *combine, size_t size, const char *in, int64_t rows, int64_t width,
                  void *out)
 {
-    _Alignas(64) vh_element folded[PIECE / 2];
+    alignas(64) vh_element folded[PIECE / 2];
     size_t row_size = width * size;
     for (; rows > 1; rows /= 2, in = (const char *)folded) {
         combine(rows / 2 * width, in, in + rows / 2 * row_size, in, folded);

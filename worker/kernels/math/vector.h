@@ -28,13 +28,13 @@ static inline void vh_apply(const vh_loops *function, vh_dtype type, int64_t cou
             int64_t n = count - first < VH_VECTOR_BLOCK ? count - first : VH_VECTOR_BLOCK; \
             const T *xs = (const T *)x + first, *ys = (const T *)y + first;                \
             for (int64_t i = 0; i < n; i++) {                                              \
-                __attribute__((unused)) T a = xs[i], b = ys[i];                            \
+                [[maybe_unused]] T a = xs[i], b = ys[i];                                   \
                 inner[i] = (before);                                                       \
             }                                                                              \
             function(VH_FLOAT_TYPE(T), n, inner);                                          \
             VH_INDEPENDENT for (int64_t i = 0; i < n; i++)                                 \
             {                                                                              \
-                __attribute__((unused)) T a = xs[i], b = ys[i], f = inner[i];              \
+                [[maybe_unused]] T a = xs[i], b = ys[i], f = inner[i];                     \
                 ((T *)out)[first + i] = (after);                                           \
             }                                                                              \
         }                                                                                  \
@@ -45,7 +45,7 @@ static inline void vh_apply(const vh_loops *function, vh_dtype type, int64_t cou
  * `function(type, count, values)` makes of `before`.
  */
 #define VH_FORMULA_AROUND(name, before, function, after) \
-    VH_FLOATS(VH_DEFINE_LOOP_AROUND, name, before, function, after) _Static_assert(1, "semicolon")
+    VH_FLOATS(VH_DEFINE_LOOP_AROUND, name, before, function, after) static_assert(1, "semicolon")
 
 static inline void vh_exp_in_place(vh_dtype type, int64_t count, void *values)
 {

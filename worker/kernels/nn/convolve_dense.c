@@ -181,7 +181,7 @@ static void add_block_to_filter(const dense_job *job, int64_t part, int64_t grou
                                 int64_t pixel, int64_t count)
 {
     const vh_convolution *c = job->c;
-    _Alignas(64) char packed[VH_PIXEL_BLOCK * VH_PANEL_MAX_BYTES];
+    alignas(64) char packed[VH_PIXEL_BLOCK * VH_PANEL_MAX_BYTES];
     int64_t steps[VH_PIXEL_BLOCK];
     vh_pixel_offsets(c, pixel, count, steps);
     int64_t panel = bundle * PANELS_AT_ONCE, last = MIN(panel + PANELS_AT_ONCE, job->panels);

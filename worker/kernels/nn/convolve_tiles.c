@@ -205,9 +205,8 @@ static void multiply_by_filter(block b, const planes *in, const planes *out)
     }
 }
 
-static void use_desks(void *context, int64_t first, int64_t end)
+static void use_desks(void *context, int64_t first, int64_t)
 {
-    (void)end;
     tile_job *job = context;
     int64_t spare = MAX(job->c->in_channels, job->c->out_channels);
     desk d = job->shape;

@@ -32,8 +32,8 @@
 /* The kernel is made twice, so that the one for whole panels has no calls to spill registers for.
  */
 #define KERNEL(name, T, bytes, target)                                                       \
-    target static inline                                                                     \
-        __attribute__((always_inline)) void name##_rows(vh_panel_product p, bool whole)      \
+    target static inline __attribute__((always_inline)) void name##_rows(vh_panel_product p, \
+                                                                         bool whole)         \
     {                                                                                        \
         typedef T element;                                                                   \
         typedef T vector __attribute__((vector_size(bytes), aligned(sizeof(T)), may_alias)); \

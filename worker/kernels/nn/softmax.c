@@ -87,7 +87,7 @@ VH_FLOATS(DEFINE_FINISH, finish_row)
                 VH_INDEPENDENT for (int64_t i = r * width; i < (r + 1) * width; i++) out[i] = \
                     x[i] - high[r];                                                           \
             }                                                                                 \
-            vh_exp_in_place(job->type, rows *width, out);                                     \
+            vh_exp_in_place(job->type, rows * width, out);                                    \
             for (int64_t r = 0; r < rows; r++)                                                \
                 finish_row_##slot(job, row + r, high[r]);                                     \
         }                                                                                     \

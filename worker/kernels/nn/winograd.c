@@ -1,7 +1,5 @@
 #include "worker/kernels/nn/winograd.h"
 
-#include <stdbool.h>
-
 #include "common/isa.h"
 
 typedef float lanes

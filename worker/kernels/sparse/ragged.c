@@ -94,7 +94,7 @@ static int64_t *write_places(const ragged *tensor, int level, int64_t row, int64
     return next;
 }
 
-static vh_status to_sparse(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status to_sparse(vh_call *call, void *)
 {
     int depth = vh_call_input_count(call) - 1;
     ragged tensor = {0};
@@ -236,7 +236,7 @@ static vh_status even_splits_output(vh_call *call, int index, int64_t rows, int6
     return vh_call_int_output(call, index, vh_tensor_shape(result), vh_tensor_data(result));
 }
 
-static vh_status ragged_gather(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status ragged_gather(vh_call *call, void *)
 {
     int depth = vh_call_input_count(call) - 2;
     const vh_tensor *indices = vh_call_input(call, depth + 1);

@@ -77,7 +77,7 @@ static vh_status to_dense(vh_call *call, void *state)
     return VH_OK;
 }
 
-static vh_status reshape(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status reshape(vh_call *call, void *)
 {
     vh_sparse sparse;
     vh_shape pattern, shape;
@@ -105,7 +105,7 @@ static vh_status reshape(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status fill_empty_rows(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status fill_empty_rows(vh_call *call, void *)
 {
     vh_sparse sparse;
     VH_TRY(read_inputs(call, &sparse));
@@ -140,7 +140,7 @@ static vh_status fill_empty_rows(vh_call *call, G_GNUC_UNUSED void *state)
     return VH_OK;
 }
 
-static vh_status fill_empty_rows_grad(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status fill_empty_rows_grad(vh_call *call, void *)
 {
     const vh_tensor *map = vh_call_input(call, 0), *gradient = vh_call_input(call, 1);
     vh_dtype dtype = vh_tensor_dtype(gradient), type = vh_working_type(dtype);
@@ -200,14 +200,14 @@ static vh_status sorted_output(vh_call *call, vh_sparse *sparse)
     return entries_output(call, sparse, (vh_indices){order, sparse->count, true}, &indices);
 }
 
-static vh_status reorder(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status reorder(vh_call *call, void *)
 {
     vh_sparse sparse;
     VH_TRY(read_inputs(call, &sparse));
     return sorted_output(call, &sparse);
 }
 
-static vh_status slice(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status slice(vh_call *call, void *)
 {
     vh_sparse sparse;
     vh_shape start, size;

@@ -109,7 +109,7 @@ static vh_status as_string(vh_call *call, void *state)
     return vh_composed_output(call, 0, vh_tensor_shape(how.values), compose_number, &how);
 }
 
-static vh_status to_number(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status to_number(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_tensor *output;
@@ -176,13 +176,13 @@ uint64_t vh_keyed_hash(const int64_t key[2], const char *data, size_t size)
     return hash;
 }
 
-static uint64_t fast_hash(G_GNUC_UNUSED const int64_t key[2], const char *data, size_t size)
+static uint64_t fast_hash(const int64_t[2], const char *data, size_t size)
 {
     return vh_fingerprint(data, size);
 }
 
 /* MurmurHash64A, with the seed that TensorFlow's first hashing op has. */
-static uint64_t murmur_hash(G_GNUC_UNUSED const int64_t key[2], const char *data, size_t size)
+static uint64_t murmur_hash(const int64_t[2], const char *data, size_t size)
 {
     uint64_t hash = 0xDECAFCAFFEU ^ (size * VH_MURMUR_FACTOR);
     for (size_t at = 0; at < size; at += 8) {

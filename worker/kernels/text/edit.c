@@ -91,7 +91,7 @@ static vh_status reduce_join(vh_call *call, void *state)
     return vh_composed_output(call, 0, &shape, compose_parts, &how);
 }
 
-static vh_status strip(vh_call *call, G_GNUC_UNUSED void *state)
+static vh_status strip(vh_call *call, void *)
 {
     const vh_tensor *input = vh_call_input(call, 0);
     vh_tensor *output;

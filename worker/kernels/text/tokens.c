@@ -22,7 +22,7 @@ static int64_t emit(vh_string *out, int64_t count, vh_string text, size_t first,
     return count + 1;
 }
 
-static int64_t split_into_bytes(G_GNUC_UNUSED const splitter *how, vh_string text, vh_string *out)
+static int64_t split_into_bytes(const splitter *, vh_string text, vh_string *out)
 {
     for (size_t i = 0; out && i < text.size; i++)
         out[i] = vh_substring(text, i, i + 1);

@@ -55,7 +55,7 @@ void vh_timeline_free(vh_timeline *timeline)
 
 void vh_timeline_add(vh_timeline *timeline, int64_t start, const vh_activity *activity)
 {
-    static _Thread_local pid_t thread;
+    static thread_local pid_t thread;
     thread = thread ? thread : gettid();
     event added = {*activity, start, vh_timeline_now(timeline), thread};
     g_mutex_lock(&timeline->lock);

@@ -26,7 +26,7 @@ struct vh_part {
 };
 
 /* While this thread plans a part: its crossings, by NodeDef. */
-static _Thread_local GHashTable *planning;
+static thread_local GHashTable *planning;
 
 /* Only a part's own NodeDefs are in here, so a model that names these ops gets an error. */
 static vh_status find_crossing(const vh_node *node, void **state)

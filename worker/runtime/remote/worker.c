@@ -122,17 +122,15 @@ static vh_status route(vh_worker *worker, uint64_t connection, vh_message *messa
     return VH_OK;
 }
 
-static void dismiss_if_on(void *name, void *item, void *connection)
+static void dismiss_if_on(void *, void *item, void *connection)
 {
-    (void)name;
     const visit *v = item;
     if (v->connection == *(const uint64_t *)connection)
         vh_guest_dismiss(v->guest);
 }
 
-static int has_left(void *name, void *item, void *context)
+static int has_left(void *, void *item, void *)
 {
-    (void)name, (void)context;
     return vh_guest_has_left(((const visit *)item)->guest);
 }
 

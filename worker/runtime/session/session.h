@@ -41,7 +41,7 @@ struct vh_session {
 
 /** Holds the session until the end of the block. */
 #define VH_HOLD(session) \
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&(session)->lock)
+    [[maybe_unused]] g_autoptr(GMutexLocker) held = g_mutex_locker_new(&(session)->lock)
 
 /* query.c */
 

@@ -57,9 +57,8 @@ static vh_tensor *train(vh_client *client, const char *name, int first, int end)
     return value;
 }
 
-static void training_goes_on_with_the_same_bits_on_other_servers(void **state)
+static void training_goes_on_with_the_same_bits_on_other_servers(void **)
 {
-    (void)state;
     for (vh_optimizer_kind kind = VH_SGD; kind < VH_OPTIMIZER_KIND_COUNT; kind++) {
         const char *path = paths[kind % G_N_ELEMENTS(paths)];
         g_autoptr(vh_sim) first = sim_new(2, kind);
@@ -117,9 +116,8 @@ static void keep_saving(vh_sim *sim, void *stop)
     *(bool *)stop = true;
 }
 
-static void every_save_among_writers_is_one_cut(void **state)
+static void every_save_among_writers_is_one_cut(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(3, 1);
     vh_client *client = sim_connect(sim);
     given_value(client, "a", 0);
@@ -129,9 +127,8 @@ static void every_save_among_writers_is_one_cut(void **state)
             3);
 }
 
-static void a_restore_whose_client_dies_is_all_or_nothing(void **state)
+static void a_restore_whose_client_dies_is_all_or_nothing(void **)
 {
-    (void)state;
     g_autoptr(vh_tensor) twos = filled_with(2, VH_SHAPE(6));
     assert_ok(
         vh_checkpoint_write("c", NULL, (vh_checkpoint_item[]){{"a", twos}, {"b", twos}}, 2, NULL));
@@ -151,9 +148,8 @@ static void a_restore_whose_client_dies_is_all_or_nothing(void **state)
     assert_true(messages > 6);
 }
 
-static void a_restore_among_crashes_or_onto_a_full_disk_is_all_or_nothing(void **state)
+static void a_restore_among_crashes_or_onto_a_full_disk_is_all_or_nothing(void **)
 {
-    (void)state;
     g_autoptr(vh_tensor) twos = filled_with(2, VH_SHAPE(6));
     assert_ok(
         vh_checkpoint_write("c", NULL, (vh_checkpoint_item[]){{"a", twos}, {"b", twos}}, 2, NULL));
@@ -178,15 +174,13 @@ static void a_restore_among_crashes_or_onto_a_full_disk_is_all_or_nothing(void *
     assert_true(crashes > 0 && refusals > 0);
 }
 
-static bool refuse(void *context, uint64_t done, uint64_t total)
+static bool refuse(void *, uint64_t done, uint64_t total)
 {
-    (void)context;
     return done < total / 2;
 }
 
-static void damage_or_an_interruption_changes_nothing(void **state)
+static void damage_or_an_interruption_changes_nothing(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *client = sim_connect(sim);
     given_value(client, "a", 1);
@@ -206,9 +200,8 @@ static void damage_or_an_interruption_changes_nothing(void **state)
     assert_value(client, "a", 2);
 }
 
-static void a_subset_is_renamed_and_the_rest_reported(void **state)
+static void a_subset_is_renamed_and_the_rest_reported(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     given_value(client, "enc/w", 1);
@@ -239,9 +232,8 @@ static void a_subset_is_renamed_and_the_rest_reported(void **state)
     assert_value(client, "other/head", 3);
 }
 
-static void progress_and_records_follow_their_scope_unseen(void **state)
+static void progress_and_records_follow_their_scope_unseen(void **)
 {
-    (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
         g_autoptr(vh_sim) sim = sim_new(2, 1);
         vh_client *client = sim_connect(sim);
@@ -265,9 +257,8 @@ static void progress_and_records_follow_their_scope_unseen(void **state)
     }
 }
 
-static void object_based_keys_get_a_graph(void **state)
+static void object_based_keys_get_a_graph(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     given_value(client, "net/a.Sb/.ATTRIBUTES/VARIABLE_VALUE", 1);
@@ -286,9 +277,8 @@ static void object_based_keys_get_a_graph(void **state)
     assert_tensor_equal(graph, wanted);
 }
 
-static void another_tools_safetensors_file_comes_out_as_it_went_in(void **state)
+static void another_tools_safetensors_file_comes_out_as_it_went_in(void **)
 {
-    (void)state;
     static const char file[] =
         "\x69\0\0\0\0\0\0\0{\"b\":{\"dtype\":\"U8\",\"shape\":[1],\"data_offsets\":[0,1]},"
         "\"a\":{\"dtype\":\"I16\",\"shape\":[],\"data_offsets\":[1,3]}}xyz";
@@ -303,18 +293,16 @@ static void another_tools_safetensors_file_comes_out_as_it_went_in(void **state)
     assert_memory_equal(written, file, size);
 }
 
-static void a_later_manifest_is_refused_by_its_version(void **state)
+static void a_later_manifest_is_refused_by_its_version(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_writer writer = {"c", .manifest = "{\"version\":2}"};
     assert_ok(vh_writer_run(&writer, NULL, NULL, 0, &(vh_write_options){0}, &(uint64_t){0}));
     assert_fails(vh_client_restore(sim_connect(sim), "c", NULL, NULL), VH_UNSUPPORTED, "version 2");
 }
 
-static void a_series_keeps_the_last_and_resumes_from_the_newest_whole(void **state)
+static void a_series_keeps_the_last_and_resumes_from_the_newest_whole(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_client *client = sim_connect(sim);
     g_autofree char *newest = NULL;
@@ -339,9 +327,8 @@ static void a_series_keeps_the_last_and_resumes_from_the_newest_whole(void **sta
     assert_fails(vh_checkpoint_newest("m", &(char *){0}, NULL), VH_CORRUPT, "is whole");
 }
 
-static void the_round_trips_of_a_save_do_not_grow_with_the_variables(void **state)
+static void the_round_trips_of_a_save_do_not_grow_with_the_variables(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *client = sim_connect(sim);
     for (int i = 0; i < 200; i++) {

@@ -100,9 +100,8 @@ static int64_t count_differences(const char *path, const char *other_path)
     return count;
 }
 
-static void training_goes_on_with_the_same_bits_on_other_servers(void **state)
+static void training_goes_on_with_the_same_bits_on_other_servers(void **)
 {
-    (void)state;
     for (vh_optimizer_kind kind = VH_SGD; kind < VH_OPTIMIZER_KIND_COUNT; kind++) {
         const char *path = paths[kind % G_N_ELEMENTS(paths)];
         g_autoptr(vh_sim) first = sim_new(2, kind);
@@ -133,9 +132,8 @@ static void training_goes_on_with_the_same_bits_on_other_servers(void **state)
     }
 }
 
-static void a_table_of_many_pages_and_an_empty_one_come_back_from_every_format(void **state)
+static void a_table_of_many_pages_and_an_empty_one_come_back_from_every_format(void **)
 {
-    (void)state;
     enum {
         ROWS = 9000,
         WIDE = 256
@@ -185,9 +183,8 @@ static void given_saved(const char *path, int count)
     assert_ok(vh_client_save(client, path, NULL, NULL));
 }
 
-static void a_restore_whose_client_dies_takes_table_and_variable_or_neither(void **state)
+static void a_restore_whose_client_dies_takes_table_and_variable_or_neither(void **)
 {
-    (void)state;
     given_saved("c", 20);
     int outcomes[2] = {0};
     for (int messages = 0; outcomes[1] < 3; messages++) {
@@ -203,9 +200,8 @@ static void a_restore_whose_client_dies_takes_table_and_variable_or_neither(void
     assert_true(outcomes[0] > 5);
 }
 
-static void damage_in_any_column_changes_nothing(void **state)
+static void damage_in_any_column_changes_nothing(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *client = sim_connect(sim);
     given_both(client, 50);
@@ -248,9 +244,8 @@ static void save_often(vh_sim *sim, void *stop)
     *(bool *)stop = true;
 }
 
-static void a_save_has_table_and_variable_at_one_cut(void **state)
+static void a_save_has_table_and_variable_at_one_cut(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(3, 1);
     vh_client *client = sim_connect(sim);
     bool stop = false;
@@ -265,9 +260,8 @@ static void a_save_has_table_and_variable_at_one_cut(void **state)
     assert_true(values[7] > values[0]);
 }
 
-static void a_table_is_picked_renamed_and_matched_as_one_variable(void **state)
+static void a_table_is_picked_renamed_and_matched_as_one_variable(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *client = sim_connect(sim);
     given_both(client, 20);
@@ -299,9 +293,8 @@ static void a_table_is_picked_renamed_and_matched_as_one_variable(void **state)
     assert_fails(vh_client_save(client, "c", NULL, NULL), VH_UNSUPPORTED, "'clash/ids'");
 }
 
-static void handles_to_a_table_see_what_is_restored_over_it(void **state)
+static void handles_to_a_table_see_what_is_restored_over_it(void **)
 {
-    (void)state;
     given_saved("c", 20);
     g_autoptr(vh_sim) sim = sim_new(3, 1);
     given_both(sim_connect(sim), 50);

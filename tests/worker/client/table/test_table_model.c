@@ -406,9 +406,8 @@ static void run_trial(uint32_t seed)
     g_free(t->published.memory);
 }
 
-static void a_table_follows_its_model_through_faults(void **state)
+static void a_table_follows_its_model_through_faults(void **)
 {
-    (void)state;
     for (uint32_t seed = 0; seed < seed_count(20); seed++)
         run_trial(seed);
 }

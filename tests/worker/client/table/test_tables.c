@@ -60,9 +60,8 @@ static void check_follows_a_variable(vh_sim *sim, vh_client *client, vh_dtype dt
     }
 }
 
-static void every_optimizer_gives_the_bits_that_it_gives_a_variable(void **state)
+static void every_optimizer_gives_the_bits_that_it_gives_a_variable(void **)
 {
-    (void)state;
     static const vh_dtype dtypes[] = {VH_FLOAT32, VH_FLOAT64, VH_FLOAT16, VH_BFLOAT16};
     g_autoptr(vh_sim) sim = sim_new(3, 1);
     vh_client *client = sim_connect(sim);
@@ -93,9 +92,8 @@ static double moment(const vh_tensor *values, double center, int power, int64_t 
     return sum / (double)count;
 }
 
-static void first_values_have_their_distribution_and_depend_only_on_seed_and_id(void **state)
+static void first_values_have_their_distribution_and_depend_only_on_seed_and_id(void **)
 {
-    (void)state;
     vh_table_settings settings = {.seed = 7, VH_NORMAL, .center = 3, .scale = 1, .admit_after = 1};
     g_autoptr(vh_tensor) normal = first_values(1, settings);
     g_autoptr(vh_tensor) elsewhere = first_values(3, settings);
@@ -166,9 +164,8 @@ static void check_bags(vh_sim *sim, const vh_variable *table, const vh_bags *bag
 }
 
 /* Few bags are pooled by the servers, and many by the client. */
-static void bags_are_pooled_and_their_gradients_spread(void **state)
+static void bags_are_pooled_and_their_gradients_spread(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_optimizer sgd = vh_optimizer_defaults(VH_SGD);
     sgd.lr = 1;
@@ -183,9 +180,8 @@ static void bags_are_pooled_and_their_gradients_spread(void **state)
                               i & 4 ? VH_POOL_MEAN : VH_POOL_SUM});
 }
 
-static void rows_expire_by_seconds_and_a_replay_expires_the_same(void **state)
+static void rows_expire_by_seconds_and_a_replay_expires_the_same(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_table_settings settings = {.expire_after_seconds = 0.4, .admit_after = 1};
     g_autoptr(vh_variable) table = given_table(sim_connect(sim), "t", 1, NULL, settings);
@@ -217,9 +213,8 @@ static vh_variable *given_little_memory(vh_sim *sim, int64_t dim, vh_table_setti
     return given_table(sim_connect(sim), "t", dim, &sgd, settings);
 }
 
-static void compaction_keeps_the_disk_small_and_deleting_frees_it(void **state)
+static void compaction_keeps_the_disk_small_and_deleting_frees_it(void **)
 {
-    (void)state;
     const int64_t rows = 20000, live_bytes = rows * 64 * 4;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) table =
@@ -250,9 +245,8 @@ static void compaction_keeps_the_disk_small_and_deleting_frees_it(void **state)
     assert_in_range(sim_disk_bytes(sim, 0), 0, 1000);
 }
 
-static void a_full_server_refuses_new_rows_and_keeps_serving_the_old(void **state)
+static void a_full_server_refuses_new_rows_and_keeps_serving_the_old(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     g_autoptr(vh_variable) table =
         given_little_memory(sim, 1, (vh_table_settings){.admit_after = 1});
@@ -272,9 +266,8 @@ static void a_full_server_refuses_new_rows_and_keeps_serving_the_old(void **stat
     assert_ok(scatter_all(table, VH_ASSIGN, id_range(rows, 2000), 1, 0));
 }
 
-static void with_expiry_any_number_of_ids_pass_through_little_memory(void **state)
+static void with_expiry_any_number_of_ids_pass_through_little_memory(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(1, 1);
     vh_table_settings settings = {.admit_after = 1, .expire_after_steps = 9};
     g_autoptr(vh_variable) table = given_little_memory(sim, 1, settings);
@@ -285,9 +278,8 @@ static void with_expiry_any_number_of_ids_pass_through_little_memory(void **stat
     assert_in_range(sim_disk_bytes(sim, 0), 0, 2 << 20);
 }
 
-static void a_call_larger_than_any_message_is_applied_whole(void **state)
+static void a_call_larger_than_any_message_is_applied_whole(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     g_autoptr(vh_variable) table = given_table(sim_connect(sim), "t", VH_MAX_TABLE_DIM, NULL,
                                                (vh_table_settings){.admit_after = 1});
@@ -298,9 +290,8 @@ static void a_call_larger_than_any_message_is_applied_whole(void **state)
     assert_true(uniform_value(values) == 5);
 }
 
-static void a_create_names_what_differs_from_the_stored_table(void **state)
+static void a_create_names_what_differs_from_the_stored_table(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     vh_client *client = sim_connect(sim);
     vh_table_settings settings = vh_table_defaults();
@@ -328,9 +319,8 @@ static void a_create_names_what_differs_from_the_stored_table(void **state)
     }
 }
 
-static void wrong_calls_are_refused_by_name(void **state)
+static void wrong_calls_are_refused_by_name(void **)
 {
-    (void)state;
     g_autoptr(vh_sim) sim = sim_new(2, 1);
     g_autoptr(vh_variable) table = given_table(sim_connect(sim), "t", 4, NULL, vh_table_defaults());
     g_autoptr(vh_tensor) ids = IDS(1, 2, 3);

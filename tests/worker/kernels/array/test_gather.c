@@ -1,8 +1,7 @@
 #include "tests/support/ops.h"
 
-static void a_gather_picks_along_any_axis_and_in_batches(void **state)
+static void a_gather_picks_along_any_axis_and_in_batches(void **)
 {
-    (void)state;
     assert_op("Gather", "", TEXTS("string ['a','b']", "int64 [[1],[0]]"),
               TEXTS("string [['b'],['a']]"));
     assert_op("GatherV2", "", TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [2,0]", "int32 -1"),
@@ -22,9 +21,8 @@ static void a_gather_picks_along_any_axis_and_in_batches(void **state)
               TEXTS("int32 [[0,0,0],[1,2,3]]"));
 }
 
-static void a_scatter_combines_repeated_indices_in_order(void **state)
+static void a_scatter_combines_repeated_indices_in_order(void **)
 {
-    (void)state;
     assert_op("ScatterNd", "", TEXTS("int32 [[1],[1]]", "float16 [1,2]", "int32 [3]"),
               TEXTS("float16 [0,3,0]"));
     assert_op("TensorScatterUpdate", "",
@@ -41,9 +39,8 @@ static void a_scatter_combines_repeated_indices_in_order(void **state)
                     TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [[0]]", "int32 [1]"), "do not fit");
 }
 
-static void a_stitch_undoes_a_partition(void **state)
+static void a_stitch_undoes_a_partition(void **)
 {
-    (void)state;
     assert_op("DynamicPartition", "'num_partitions':3", TEXTS("int8 [5,6,7]", "int32 [2,0,2]"),
               TEXTS("int8 [6]", "int8 []", "int8 [5,7]"));
     assert_op_fails("DynamicPartition", "'num_partitions':2", TEXTS("int8 [5]", "int32 [2]"),
@@ -55,9 +52,8 @@ static void a_stitch_undoes_a_partition(void **state)
     assert_op_fails("DynamicStitch", "", TEXTS("int32 [-1]", "int8 [1]"), "negative");
 }
 
-static void distinct_values_keep_their_first_order(void **state)
+static void distinct_values_keep_their_first_order(void **)
 {
-    (void)state;
     assert_op("UniqueWithCounts", "", TEXTS("int64 [7,-1,7,0]"),
               TEXTS("int64 [7,-1,0]", "int32 [0,1,0,2]", "int32 [2,1,1]"));
     assert_op("Unique", "'out_idx':'int64'", TEXTS("string ['a','','a']"),
@@ -72,9 +68,8 @@ static void distinct_values_keep_their_first_order(void **state)
               TEXTS("int32 [1,1,3]", "int32 [0,2,3]"));
 }
 
-static void searches_give_places(void **state)
+static void searches_give_places(void **)
 {
-    (void)state;
     assert_op("Where", "", TEXTS("bool [[false,true],[true,false]]"), TEXTS("int64 [[0,1],[1,0]]"));
     assert_op("Where", "", TEXTS("float16 [-0.0,'nan',2]"), TEXTS("int64 [[1],[2]]"));
     assert_op_fails("Where", "", TEXTS("bool true"), "rank 1 or more");

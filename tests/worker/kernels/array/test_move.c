@@ -1,8 +1,7 @@
 #include "tests/support/ops.h"
 
-static void a_strided_slice_means_what_it_does_in_python(void **state)
+static void a_strided_slice_means_what_it_does_in_python(void **)
 {
-    (void)state;
     assert_op("StridedSlice", "'begin_mask':2, 'end_mask':2, 'shrink_axis_mask':1",
               TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [-1,0]", "int32 [0,0]", "int32 [1,-2]"),
               TEXTS("int32 [6,4]"));
@@ -30,9 +29,8 @@ static void a_strided_slice_means_what_it_does_in_python(void **state)
                     "do not fit axis 1");
 }
 
-static void a_gradient_or_an_update_goes_where_the_slice_came_from(void **state)
+static void a_gradient_or_an_update_goes_where_the_slice_came_from(void **)
 {
-    (void)state;
     assert_op("StridedSliceGrad", "",
               TEXTS("int32 [4]", "int32 [3]", "int32 [0]", "int32 [-2]", "float32 [7,8]"),
               TEXTS("float32 [0,8,0,7]"));
@@ -45,9 +43,8 @@ static void a_gradient_or_an_update_goes_where_the_slice_came_from(void **state)
                     "dy has the shape");
 }
 
-static void tensors_join_and_split_along_any_axis(void **state)
+static void tensors_join_and_split_along_any_axis(void **)
 {
-    (void)state;
     assert_op("ConcatV2", "",
               TEXTS("string [['a'],['b']]", "string[2,0] []", "string [['c'],['d']]", "int32 -1"),
               TEXTS("string [['a','c'],['b','d']]"));
@@ -71,9 +68,8 @@ static void tensors_join_and_split_along_any_axis(void **state)
                     TEXTS("int32 [[1,2,3],[4,5,6]]", "int64 [1,1]", "int32 1"), "do not add up");
 }
 
-static void axes_are_permuted_repeated_and_mirrored(void **state)
+static void axes_are_permuted_repeated_and_mirrored(void **)
 {
-    (void)state;
     assert_op("Transpose", "", TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [1,0]"),
               TEXTS("int32 [[1,4],[2,5],[3,6]]"));
     assert_op_fails("Transpose", "", TEXTS("int32 [[1,2,3],[4,5,6]]", "int32 [1,1]"), "twice");
@@ -89,9 +85,8 @@ static void axes_are_permuted_repeated_and_mirrored(void **state)
               TEXTS("int32 [[5,6,4],[2,3,1]]"));
 }
 
-static void a_transpose_larger_than_its_tiles_moves_every_element(void **state)
+static void a_transpose_larger_than_its_tiles_moves_every_element(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *flat =
         bench_run(bench, "Range", "",
@@ -105,9 +100,8 @@ static void a_transpose_larger_than_its_tiles_moves_every_element(void **state)
         assert_int_equal(moved[i], i % 33 * 210 + i / 33 % 3 * 70 + i / 99);
 }
 
-static void padding_is_constant_or_mirrored(void **state)
+static void padding_is_constant_or_mirrored(void **)
 {
-    (void)state;
     assert_op("PadV2", "", TEXTS("int8 [1]", "int32 [[1,2]]", "int8 7"), TEXTS("int8 [7,1,7,7]"));
     assert_op_fails("Pad", "", TEXTS("int8 [1]", "int32 [[-1,0]]"), "paddings[0] = -1");
     assert_op("MirrorPad", "'mode':'REFLECT'",
@@ -119,9 +113,8 @@ static void padding_is_constant_or_mirrored(void **state)
               TEXTS("float32 [3,12]"));
 }
 
-static void blocks_move_between_space_depth_and_batch(void **state)
+static void blocks_move_between_space_depth_and_batch(void **)
 {
-    (void)state;
     assert_op("SpaceToDepth", "'block_size':2", TEXTS("int8[1,2,4,1] [1,2,3,4,5,6,7,8]"),
               TEXTS("int8[1,1,2,4] [1,2,5,6,3,4,7,8]"));
     assert_op("DepthToSpace", "'block_size':2", TEXTS("int8[1,1,2,4] [1,2,5,6,3,4,7,8]"),
@@ -132,9 +125,8 @@ static void blocks_move_between_space_depth_and_batch(void **state)
               TEXTS("int8 [[1,2,3]]"));
 }
 
-static void diagonals_are_read_and_written(void **state)
+static void diagonals_are_read_and_written(void **)
 {
-    (void)state;
     assert_op("MatrixBandPart", "", TEXTS("int32 [[1,2,3],[4,5,6]]", "int64 0", "int64 1"),
               TEXTS("int32 [[1,2,0],[0,5,6]]"));
     assert_op("Diag", "", TEXTS("int32 [1,2]"), TEXTS("int32 [[1,0],[0,2]]"));

@@ -5,9 +5,8 @@
 #define T(text) bench_tensor(bench, text)
 #define WORDS "'key_dtype':'string', 'value_dtype':'int64'"
 
-static void a_table_is_filled_once_and_shared_by_name(void **state)
+static void a_table_is_filled_once_and_shared_by_name(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *table = bench_run(bench, "HashTableV2", WORDS ", 'shared_name':'t'", NULL)[0],
               **outputs;
@@ -33,9 +32,8 @@ static void a_table_is_filled_once_and_shared_by_name(void **state)
     assert_op_fails("LookupTableSize", "", TEXTS("string ['a','b']"), "no lookup table");
 }
 
-static void a_mutable_table_owns_its_strings(void **state)
+static void a_mutable_table_owns_its_strings(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *table =
         bench_run(bench, "MutableHashTableOfTensorsV2",
@@ -74,9 +72,8 @@ static vh_status load(const char *contents, const char *attributes, const char *
 #define BY_LINE "'key_index':-2, 'value_index':-1"
 #define BY_COLUMN "'key_index':1, 'value_index':0, 'delimiter':','"
 
-static void a_vocabulary_reads_the_same_however_it_was_saved(void **state)
+static void a_vocabulary_reads_the_same_however_it_was_saved(void **)
 {
-    (void)state;
     assert_ok(load("a\nb", BY_LINE, "int64 [0,1,-1]"));
     assert_ok(load("\xef\xbb\xbf"
                    "a\r\nb\r\n\r\n",
@@ -85,9 +82,8 @@ static void a_vocabulary_reads_the_same_however_it_was_saved(void **state)
     assert_ok(load("7,a,x\n 8 ,c\r\n", BY_COLUMN, "int64 [7,-1,8]"));
 }
 
-static void a_bad_vocabulary_is_refused_by_line(void **state)
+static void a_bad_vocabulary_is_refused_by_line(void **)
 {
-    (void)state;
     assert_fails(load(NULL, BY_LINE, ""), VH_NOT_FOUND, "no vocabulary file");
     assert_fails(load("a\n\nb\n", BY_LINE, ""), VH_INVALID_ARGUMENT, "line 2: it is empty");
     assert_fails(load("a\nb\na\n", BY_LINE, ""), VH_INVALID_ARGUMENT, "key number 3 repeats");

@@ -10,9 +10,8 @@
 
 #define INTS "'element_dtype':'int32'"
 
-static void a_stack_gives_back_its_last_value_first(void **state)
+static void a_stack_gives_back_its_last_value_first(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *stack = bench_run(bench, "Stack", "'elem_type':'int32'", NULL)[0];
     RUN("StackPush", "", stack, T("int32 1"));
@@ -25,9 +24,8 @@ static void a_stack_gives_back_its_last_value_first(void **state)
     assert_refused("no tensor array", "TensorArrayCloseV3", "", bounded);
 }
 
-static void a_tensor_array_is_written_once_and_cleared_by_a_read(void **state)
+static void a_tensor_array_is_written_once_and_cleared_by_a_read(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor **made = RUN("TensorArrayV3", "'dtype':'int32', 'dynamic_size':true", T("int32 0"));
     vh_tensor *array = made[0], *flow = made[1];
@@ -44,9 +42,8 @@ static void a_tensor_array_is_written_once_and_cleared_by_a_read(void **state)
                    flow);
 }
 
-static void the_gradient_of_a_tensor_array_adds_up_and_knows_its_shapes(void **state)
+static void the_gradient_of_a_tensor_array_adds_up_and_knows_its_shapes(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor **made = RUN("TensorArrayV3", "'dtype':'float32'", T("int32 2")), *flow = made[1];
     RUN("TensorArraySplitV3", "", made[0], T("float32 [1,2,3]"), T("int64 [1,2]"), flow);
@@ -61,9 +58,8 @@ static void the_gradient_of_a_tensor_array_adds_up_and_knows_its_shapes(void **s
     assert_tensor_is(joined[1], "int64 [1,2]");
 }
 
-static void a_list_that_others_hold_is_left_as_it_was(void **state)
+static void a_list_that_others_hold_is_left_as_it_was(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *any = T("int32 -1"),
               *before = RUN("TensorListFromTensor", "", T("int32 [1,2]"), any)[0];
@@ -75,9 +71,8 @@ static void a_list_that_others_hold_is_left_as_it_was(void **state)
     assert_refused("holds int32, not int8", "TensorListPushBack", "", after, T("int8 2"));
 }
 
-static void a_list_that_no_one_else_holds_is_changed_in_place(void **state)
+static void a_list_that_no_one_else_holds_is_changed_in_place(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *item = T("int32 1"),
               *shared = RUN("EmptyTensorList", INTS, T("int32 []"), T("int32 -1"))[0];
@@ -92,9 +87,8 @@ static void a_list_that_no_one_else_holds_is_changed_in_place(void **state)
     assert_tensor_is(RUN("TensorListLength", "", second)[0], "int32 2");
 }
 
-static void unset_elements_are_zeros_in_reads_and_sums(void **state)
+static void unset_elements_are_zeros_in_reads_and_sums(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor *any = T("int32 -1"), *unset = RUN("TensorListReserve", INTS, any, T("int32 2"))[0];
     assert_refused("not fully known", "TensorListStack", INTS, unset, any);
@@ -118,9 +112,8 @@ static void unset_elements_are_zeros_in_reads_and_sums(void **state)
                     "past the limit");
 }
 
-static void optionals_nest_only_so_deep(void **state)
+static void optionals_nest_only_so_deep(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     vh_tensor **outputs = RUN("OptionalFromValue", "", T("int32 4"));
     assert_tensor_is(RUN("OptionalGetValue", "'output_types':['int32']", outputs[0])[0], "int32 4");

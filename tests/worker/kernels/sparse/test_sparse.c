@@ -1,8 +1,7 @@
 #include "tests/support/ops.h"
 
-static void a_sparse_tensor_becomes_dense_if_its_indices_are_sound(void **state)
+static void a_sparse_tensor_becomes_dense_if_its_indices_are_sound(void **)
 {
-    (void)state;
     assert_op("SparseToDense", "",
               TEXTS("int32 [[0,1],[1,0]]", "int32 [2,2]", "string ['a','b']", "string '-'"),
               TEXTS("string [['-','a'],['b','-']]"));
@@ -14,9 +13,8 @@ static void a_sparse_tensor_becomes_dense_if_its_indices_are_sound(void **state)
                     TEXTS("int32 [3]", "int32 [3]", "int8 1", "int8 0"), "is outside");
 }
 
-static void empty_rows_get_the_default_and_give_it_their_gradient(void **state)
+static void empty_rows_get_the_default_and_give_it_their_gradient(void **)
 {
-    (void)state;
     assert_op("SparseFillEmptyRows", "",
               TEXTS("int64 [[2,1],[0,3]]", "int8 [5,6]", "int64 [3,4]", "int8 9"),
               TEXTS("int64 [[0,3],[1,0],[2,1]]", "int8 [6,9,5]", "bool [false,true,false]",
@@ -27,9 +25,8 @@ static void empty_rows_get_the_default_and_give_it_their_gradient(void **state)
               TEXTS("float32 [4,1]", "float32 10"));
 }
 
-static void entries_are_reshaped_sorted_sliced_and_joined(void **state)
+static void entries_are_reshaped_sorted_sliced_and_joined(void **)
 {
-    (void)state;
     assert_op("SparseReshape", "", TEXTS("int64 [[1,2]]", "int64 [2,3]", "int64 [-1,2]"),
               TEXTS("int64 [[2,1]]", "int64 [3,2]"));
     assert_op("SparseReorder", "", TEXTS("int64 [[1,0],[0,1]]", "int8 [1,2]", "int64 [2,2]"),
@@ -43,9 +40,8 @@ static void entries_are_reshaped_sorted_sliced_and_joined(void **state)
               TEXTS("int64 [[0,1],[1,0]]", "int8 [2,1]", "int64 [2,2]"));
 }
 
-static void a_cross_pairs_every_value_of_one_example(void **state)
+static void a_cross_pairs_every_value_of_one_example(void **)
 {
-    (void)state;
     assert_op_fails("SparseCross",
                     "'N':1, 'sparse_types':['int64'], 'hashed_output':false, 'num_buckets':0, "
                     "'hash_key':0, 'out_type':'string', 'internal_type':'string'",
@@ -60,9 +56,8 @@ static void a_cross_pairs_every_value_of_one_example(void **state)
               TEXTS("int64 [[1,0],[1,1]]", "string ['a+2','b+2']", "int64 [2,2]"));
 }
 
-static void ragged_rows_are_padded_listed_and_gathered(void **state)
+static void ragged_rows_are_padded_listed_and_gathered(void **)
 {
-    (void)state;
     assert_op("RaggedTensorToTensor", "'row_partition_types':['ROW_SPLITS']",
               TEXTS("int64 -1", "int8 [1,2,3]", "int8 9", "int64 [0,1,3]"),
               TEXTS("int8 [[1,9],[2,3]]"));

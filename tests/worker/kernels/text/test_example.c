@@ -29,9 +29,8 @@ static vh_status parse_dense(op_bench *bench, vh_tensor *serialized, const char 
                      outputs);
 }
 
-static void features_become_sparse_dense_and_ragged(void **state)
+static void features_become_sparse_dense_and_ragged(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     g_autoptr(vh_tensor) serialized = both_examples();
     vh_tensor **outputs =
@@ -51,9 +50,8 @@ static void features_become_sparse_dense_and_ragged(void **state)
     assert_tensor_is(outputs[0], "int64 [[1,300],[7,0]]");
 }
 
-static void a_single_example_has_no_batch_axis_and_no_row_splits(void **state)
+static void a_single_example_has_no_batch_axis_and_no_row_splits(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     g_autoptr(vh_tensor) serialized =
         tensor_of(VH_STRING, VH_SCALAR, &(vh_string){full, sizeof full - 1});
@@ -70,9 +68,8 @@ static void a_single_example_has_no_batch_axis_and_no_row_splits(void **state)
     assert_tensor_is(outputs[4], "int64 []");
 }
 
-static void a_feature_that_does_not_fit_is_named_with_its_example(void **state)
+static void a_feature_that_does_not_fit_is_named_with_its_example(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     g_autoptr(vh_tensor) serialized = both_examples();
     vh_tensor **outputs;
@@ -84,9 +81,8 @@ static void a_feature_that_does_not_fit_is_named_with_its_example(void **state)
                  VH_INVALID_ARGUMENT, "holds int64, not float32");
 }
 
-static void a_truncated_example_is_an_error(void **state)
+static void a_truncated_example_is_an_error(void **)
 {
-    (void)state;
     g_autoptr(op_bench) bench = op_bench_new();
     for (size_t size = 1; size < sizeof full - 1; size++) {
         g_autoptr(vh_tensor) serialized =

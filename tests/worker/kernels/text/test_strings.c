@@ -1,8 +1,7 @@
 #include "tests/support/ops.h"
 
-static void hash_buckets_are_those_of_tensorflow(void **state)
+static void hash_buckets_are_those_of_tensorflow(void **)
 {
-    (void)state;
     assert_op("StringToHashBucketFast", "'num_buckets':10", TEXTS("string ['a','b','c','d']"),
               TEXTS("int64 [9,2,2,5]"));
     assert_op("StringToHashBucket", "'num_buckets':10", TEXTS("string ['a','b','c']"),
@@ -11,9 +10,8 @@ static void hash_buckets_are_those_of_tensorflow(void **state)
               TEXTS("string ['a','b','c']"), TEXTS("int64 [4,2,8]"));
 }
 
-static void numbers_print_as_printf_would(void **state)
+static void numbers_print_as_printf_would(void **)
 {
-    (void)state;
     assert_op("AsString", "", TEXTS("float32 [1.5,'-inf']"), TEXTS("string ['1.500000','-inf']"));
     assert_op("AsString", "'width':4, 'fill':'0'", TEXTS("int8 [-5]"), TEXTS("string ['-005']"));
     assert_op("AsString", "'scientific':true, 'precision':1", TEXTS("float64 1234"),
@@ -23,9 +21,8 @@ static void numbers_print_as_printf_would(void **state)
     assert_op_fails("AsString", "'width':100000", TEXTS("int32 1"), "past the limit");
 }
 
-static void numbers_are_parsed_whole_or_not_at_all(void **state)
+static void numbers_are_parsed_whole_or_not_at_all(void **)
 {
-    (void)state;
     assert_op("StringToNumber", "", TEXTS("string [' 1.5 ','-inf']"),
               TEXTS("float32 [1.5,'-inf']"));
     assert_op("StringToNumber", "'out_type':'int32'", TEXTS("string '-2147483648'"),
@@ -38,9 +35,8 @@ static void numbers_are_parsed_whole_or_not_at_all(void **state)
               TEXTS("string ['\\u0001\\u0002']"), TEXTS("int16 [[258]]"));
 }
 
-static void strings_are_joined_cut_and_recased(void **state)
+static void strings_are_joined_cut_and_recased(void **)
 {
-    (void)state;
     assert_op("StringJoin", "'separator':'-'", TEXTS("string ['a','b']", "string 'c'"),
               TEXTS("string ['a-c','b-c']"));
     assert_op("ReduceJoin", "", TEXTS("string [['a','b'],['c','d']]", "int32 [0,1]"),
@@ -54,9 +50,8 @@ static void strings_are_joined_cut_and_recased(void **state)
     assert_op_fails("Substr", "", TEXTS("string 'a'", "int32 2", "int32 1"), "is outside");
 }
 
-static void splitting_gives_a_sparse_matrix_of_tokens(void **state)
+static void splitting_gives_a_sparse_matrix_of_tokens(void **)
 {
-    (void)state;
     assert_op("StringSplit", "", TEXTS("string ['a,,b c','']", "string ', '"),
               TEXTS("int64 [[0,0],[0,1],[0,2]]", "string ['a','b','c']", "int64 [2,3]"));
     assert_op("StringSplit", "'skip_empty':false", TEXTS("string ['a,']", "string ','"),
@@ -69,9 +64,8 @@ static void splitting_gives_a_sparse_matrix_of_tokens(void **state)
 
 #define NGRAMS "'separator':' ', 'left_pad':'<', 'right_pad':'>', 'preserve_short_sequences':true, "
 
-static void ngrams_are_padded_and_short_sequences_kept(void **state)
+static void ngrams_are_padded_and_short_sequences_kept(void **)
 {
-    (void)state;
     assert_op("StringNGrams", NGRAMS "'ngram_widths':[2], 'pad_width':-1",
               TEXTS("string ['a','b']", "int64 [0,2]"),
               TEXTS("string ['< a','a b','b >']", "int64 [0,3]"));
@@ -83,9 +77,8 @@ static void ngrams_are_padded_and_short_sequences_kept(void **state)
                     TEXTS("string ['a']", "int64 [0,2]"), "end at 1");
 }
 
-static void regular_expressions_match_as_re2_does(void **state)
+static void regular_expressions_match_as_re2_does(void **)
 {
-    (void)state;
     assert_op("StaticRegexFullMatch", "'pattern':'a|ab'", TEXTS("string ['ab','ab\\n','b']"),
               TEXTS("bool [true,false,false]"));
     assert_op("RegexReplace", "", TEXTS("string 'éaab'", "string 'a*'", "string '-'"),
@@ -98,9 +91,8 @@ static void regular_expressions_match_as_re2_does(void **state)
     assert_op_fails("RegexFullMatch", "", TEXTS("string 'a'", "string '('"), "regular expression");
 }
 
-static void a_failed_assertion_shows_its_data(void **state)
+static void a_failed_assertion_shows_its_data(void **)
 {
-    (void)state;
     assert_op("Assert", "", TEXTS("bool true", "string 'a'"), NULL);
     assert_op_fails("Assert", "'summarize':2",
                     TEXTS("bool false", "string 'x < y'", "float32 [0.1,2,3]"),
