@@ -30,6 +30,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wmissing-prototypes
                     -Wno-missing-field-initializers -fno-semantic-interposition)
 # protobuf-c starts each oneof as {0}, which by itself clears only a union's first member.
 add_compile_options($<$<C_COMPILER_ID:GNU>:-fzero-init-padding-bits=unions>)
+add_link_options(LINKER:--enable-new-dtags) # So that LD_LIBRARY_PATH comes first.
 if(VARHOLD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)

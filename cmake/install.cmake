@@ -2,8 +2,12 @@
 include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(${VARHOLD_PROGRAMS} PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_target_properties(${VARHOLD_PROGRAMS} PROPERTIES
+                      INSTALL_RPATH "$ORIGIN/${bin_to_lib};$ORIGIN/../lib")
 set_target_properties(${VARHOLD_LIBRARIES} ${VARHOLD_MODULES} PROPERTIES INSTALL_RPATH "$ORIGIN")
+# Else CMake pads the build's search path with an empty entry, which means the current folder.
+set_target_properties(${VARHOLD_PROGRAMS} ${VARHOLD_LIBRARIES} ${VARHOLD_MODULES} PROPERTIES
+                      BUILD_WITH_INSTALL_RPATH ON)
 
 # Until 1.0, each minor version may change the ABI.
 set_target_properties(${VARHOLD_LIBRARIES} PROPERTIES VERSION ${PROJECT_VERSION}
