@@ -1,7 +1,9 @@
 # The wheel, which holds the command and the Python package. See docs/install.md.
 FROM debian:12-slim AS build
 COPY . /varhold
-RUN /varhold/scripts/package
+COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && \
+    /varhold/scripts/install-toolchain && /varhold/scripts/package
 
 FROM debian:12-slim
 RUN --mount=from=build,source=/varhold/build/dist,target=/dist \

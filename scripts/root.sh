@@ -21,3 +21,10 @@ in_root() {
         chroot "$0" env -i HOME=/root LANG=C.UTF-8 \
             PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$@"' "$@"
 }
+
+# add_toolchain FOLDER: gives it the compiler and CMake, which Debian 12 has in older versions.
+add_toolchain() {
+    install -D -t "$1/toolchain/scripts" scripts/{install-toolchain,setup.sh}
+    cp "$(command -v micromamba || fail "it needs micromamba")" "$1/usr/local/bin"
+    in_root "$1" env MAMBA_SSL_VERIFY=/etc/host-certificates.crt /toolchain/scripts/install-toolchain
+}

@@ -33,7 +33,7 @@ vh_status vh_address_parse(const char *text, bool to_listen, vh_address *out)
     size_t length = colon ? (size_t)(colon - text) : 0;
     bool bracketed = length >= 2 && text[0] == '[' && text[length - 1] == ']';
     g_autofree char *host = bracketed ? g_strndup(text + 1, length - 2) : g_strndup(text, length);
-    if (!is_host(host, bracketed) ||
+    if (!colon || !is_host(host, bracketed) ||
         g_strlcpy(out->host, host, sizeof out->host) >= sizeof out->host)
         return vh_fail(VH_INVALID_ARGUMENT,
                        "'%s' is not an address: write HOST:PORT, or [IPV6]:PORT", text);

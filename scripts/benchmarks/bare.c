@@ -65,7 +65,8 @@ static struct sockaddr_in address_of(const char *host, int port)
 
 static void use_socket(line *l, int socket)
 {
-    need(setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0, "connecting");
+    need(socket >= 0 && setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0,
+         "connecting");
     l->socket = socket;
 }
 
@@ -74,8 +75,8 @@ static int tcp_listen(line *l, const char *host)
     struct sockaddr_in address = address_of(host, 0);
     socklen_t size = sizeof address;
     l->listener = socket(AF_INET, SOCK_STREAM, 0);
-    need(bind(l->listener, (void *)&address, size) == 0 && listen(l->listener, 1) == 0 &&
-             getsockname(l->listener, (void *)&address, &size) == 0,
+    need(l->listener >= 0 && bind(l->listener, (void *)&address, size) == 0 &&
+             listen(l->listener, 1) == 0 && getsockname(l->listener, (void *)&address, &size) == 0,
          "listening");
     return ntohs(address.sin_port);
 }

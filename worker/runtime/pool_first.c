@@ -28,10 +28,17 @@ static void set_inputs(vh_plan *plan, vh_task *task, const vh_link *inputs, int 
     task->input_count = count;
 }
 
+static void reorder_alone(vh_task *pool)
+{
+    vh_task *relu = pool->inputs[0].task;
+    if (vh_task_is(relu, "Relu") && relu->uses == 1)
+        swap_kernels(relu, pool);
+}
+
 /* `last` may be ReluGrad(MaxPoolGrad(relu, pool, gradient), relu), with pool = MaxPool(relu). */
 static void reorder_with_gradients(vh_plan *plan, vh_task *last)
 {
-    if (!vh_task_is(last, "ReluGrad") || !is_pool_gradient(last->inputs[0].task))
+    if (!is_pool_gradient(last->inputs[0].task))
         return;
     vh_task *first = last->inputs[0].task;
     vh_link relu = first->inputs[0], pool = first->inputs[1], gradient = first->inputs[2];
@@ -50,10 +57,9 @@ static void reorder_with_gradients(vh_plan *plan, vh_task *last)
 void vh_plan_pool_first(vh_plan *plan)
 {
     VH_EACH_TASK (task, plan->tasks) {
-        vh_task *relu = is_pool(task) ? task->inputs[0].task : NULL;
-        if (relu && vh_task_is(relu, "Relu") && relu->uses == 1)
-            swap_kernels(relu, task);
-        else
+        if (is_pool(task))
+            reorder_alone(task);
+        else if (vh_task_is(task, "ReluGrad"))
             reorder_with_gradients(plan, task);
     }
 }
