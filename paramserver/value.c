@@ -178,9 +178,8 @@ vh_status vh_value_check_rows(const vh_value *value, const int64_t *ids, size_t 
 void vh_value_prefetch(const vh_value *value, const int64_t *ids, size_t count, size_t first,
                        size_t row_bytes)
 {
-    size_t end = MIN(count, first + VH_PREFETCH_ROWS);
-    for (size_t line = 0; line < MIN(row_bytes, PREFETCHED_ROW_BYTES); line += VH_CACHE_LINE) {
-        for (size_t i = first; i < end; i++)
-            vh_prefetch(vh_value_at(value, ids[i] * row_bytes + line));
-    }
+    size_t end = row_bytes ? MIN(count, first + VH_PREFETCH_ROWS) : 0;
+    for (size_t i = first; i < end; i++)
+        vh_prefetch_range(vh_value_at(value, ids[i] * row_bytes),
+                          MIN(row_bytes, PREFETCHED_ROW_BYTES));
 }
