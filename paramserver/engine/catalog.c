@@ -64,11 +64,17 @@ vh_status vh_part_open(vh_part *part, size_t offset, size_t size, bool overwrite
                          overwrites && is_whole_chunk(part->value, offset, size), out);
 }
 
+/* A small piece would keep its whole frame alive, unless the chunk before it does so anyway. */
+static bool is_worth_keeping(const vh_value *value, size_t offset, const vh_span *bytes)
+{
+    return bytes->size >= VH_OWN_FRAME_BYTES ||
+           (offset > 0 && value->chunks[offset / VH_CHUNK_BYTES - 1].owner == bytes->owner);
+}
+
 vh_status vh_part_write(vh_part *part, size_t offset, const vh_span *bytes)
 {
-    /* Smaller pieces are packed in a frame with others, which they would keep alive. */
-    if (bytes->owner && bytes->size >= VH_OWN_FRAME_BYTES &&
-        is_whole_chunk(part->value, offset, bytes->size)) {
+    if (bytes->owner && is_whole_chunk(part->value, offset, bytes->size) &&
+        is_worth_keeping(part->value, offset, bytes)) {
         vh_ledger_touch(part->ledger, offset, bytes->size);
         vh_value_set_chunk(part->value, offset, vh_span_share(bytes, 0, bytes->size));
         return VH_OK;
