@@ -20,7 +20,7 @@ from varhold.job import Job, consistency
 from varhold.optimizers import Optimizer
 from varhold.pending import Pending, start_reads
 from varhold.table import Table, pack_pages, settings_to_json, wrap
-from varhold.variable import Read, Variable, layout, write_flags
+from varhold.variable import Read, Variable, layout, read_whole, write_flags
 
 if TYPE_CHECKING:
     from varhold.graph import Graph
@@ -248,7 +248,10 @@ class Client(Resource):
         return self._read(variables, out, 0)
 
     def _read(self, variables: Iterable[Any], out: Iterable[Any] | None, flags: int) -> list[Array]:
-        reads = self._reads(variables, out)
+        items = listed(variables, (str, Variable))
+        if out is None and not any(isinstance(item, tuple) for item in items):
+            return read_whole(self, map(self._variable, items), flags)
+        reads = self._reads(items, out)
         answers = _store.read(self._handle, [read.request for read in reads], flags)
         return [read.finish(answer) for read, answer in zip(reads, answers, strict=True)]
 

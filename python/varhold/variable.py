@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from varhold import _indexing, _store, optimizers
@@ -134,8 +135,7 @@ class Variable:
         return.
         """
         if index is None and out is None:
-            request: list[_store.Read] = [(self._handle, None, None, None)]
-            return unpack(_store.read(self._client._handle, request, 0)[0])
+            return read_whole(self._client, (self,), 0)[0]
         return self._read(Read(self, index, out), 0)
 
     def gather(self, ids: Any, out: Any = None) -> Array:
@@ -258,6 +258,13 @@ class Variable:
         is_counter = wait and self._is_counter()
         result = self._update(rule, value, None, wait, is_counter)
         return int(unpack(result)) if is_counter else None
+
+
+def read_whole(client: Client, variables: Iterable[Variable], flags: int) -> list[Array]:
+    """The usual read, which needs no Read: making those costs more than fetching small values."""
+    requests: list[_store.Read] = [(variable._handle, None, None, None) for variable in variables]
+    answers: list[Any] = _store.read(client._handle, requests, flags)
+    return list(map(unpack, answers))
 
 
 class Read:
