@@ -27,6 +27,8 @@ def unary(d: Draw, op: str) -> Any:
     # TensorFlow's Round turns every integer into 0.
     dtype = d.dtype(FLOATS if op in ("LeakyRelu", "Round") else NUMBERS)
     x = d.array(dtype, d.shape(), special=True)
+    if op == "Erf" and x.dtype == np.float64:  # TensorFlow gives NaN for infinities.
+        x = np.asarray(np.clip(x, -1e10, 1e10))
     if op == "Relu6":
         x = np.asarray(x + x + x)
     d.slack = 10 if op in ("Digamma", "Tan") else 1  # Near their poles.

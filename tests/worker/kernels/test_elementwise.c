@@ -78,6 +78,7 @@ static void functions_cover_whole_vectors_and_the_rest(void **)
     assert_op_near("Exp", "", TEXTS("float32 [0,0,0,0,0,0,0,1,2]"),
                    TEXTS("float32 [1,1,1,1,1,1,1,2.7182818,7.389056]"), 1e-6);
     assert_op_near("Tanh", "", TEXTS("float16 [0.5]"), TEXTS("float16 [0.4621]"), 1e-3);
+    assert_op("Digamma", "", TEXTS("float32 [0,-1]"), TEXTS("float32 ['-inf','nan']"));
     assert_op_near("Digamma", "", TEXTS("float64 [1,-0.5]"),
                    TEXTS("float64 [-0.5772156649015329,0.03648997397857652]"), 1e-13);
     assert_op("Round", "", TEXTS("float32 [0.5,1.5,2.5]"), TEXTS("float32 [0,2,2]"));

@@ -46,7 +46,7 @@ static double digamma(double x)
     double sum = 0, tail = 0;
     if (x <= 0) {
         if (x == floor(x))
-            return NAN;
+            return x == 0 ? -INFINITY : NAN;
         sum = -M_PI / tan(M_PI * (x - rint(x)));
         x = 1 - x;
     }
