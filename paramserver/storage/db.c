@@ -23,8 +23,7 @@
 /* The file's growth leaves the page cache in steps of this size. */
 #define CACHED_GROWTH ((size_t)16 << 20)
 
-/* In a file up to this size, pages that are reused stay cached, which makes rewriting them cheap.
- */
+/* In a file up to this size, reused pages stay cached, which makes rewriting them cheap. */
 #define CACHED_FILE_BYTES ((size_t)1 << 30)
 
 struct vh_db {
