@@ -8,13 +8,14 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch.distributed import rpc
 
 from benchmarks._timing import timing
-from benchmarks._work import IDS, ROWS, SMALL_BYTES, SMALL_COUNT, WIDTH, WORK, Work
+from benchmarks._work import WORK, Work
 
 held: list[Any] = []
 
@@ -43,17 +44,18 @@ def adagrad(ids: Any, gradient: Any) -> None:
 
 def burst_of(work: Work) -> Callable[[], object]:
     shapes: list[tuple[int, ...]] = [(work.size // 4,)]
-    if work.kind in ("gather", "adagrad"):
-        shapes = [(ROWS, WIDTH)] * (2 if work.kind == "adagrad" else 1)
+    if work.by_rows:
+        shapes = [(work.rows, work.width)] * (2 if work.kind == "adagrad" else 1)
     elif work.kind == "many":
-        shapes = [(SMALL_BYTES // 4,)] * SMALL_COUNT
+        shapes = [(work.width,)] * work.count
     rpc.rpc_sync("server", hold, (shapes,))
     value = torch.ones(work.size // 4)
+    ids = partial(torch.randint, work.rows, (work.count,))
     calls: dict[str, Callable[[], tuple[Any, ...]]] = {
         "pipelined": lambda: (assign, (value,)),
         "waiting": lambda: (assign, (value,)),
-        "gather": lambda: (gather, (torch.randint(ROWS, (IDS,)),)),
-        "adagrad": lambda: (adagrad, (torch.randint(ROWS, (IDS,)), value.view(IDS, WIDTH))),
+        "gather": lambda: (gather, (ids(),)),
+        "adagrad": lambda: (adagrad, (ids(), value.view(-1, work.width))),
     }
     call = calls.get(work.kind, lambda: (read,))
     if work.burst == 1:

@@ -14,12 +14,12 @@ from typing import Any
 
 from benchmarks import _redis, checkpoints
 from benchmarks._timing import timing
-from benchmarks._work import IDS, MIB, WORK, Work
+from benchmarks._work import MIB, WORK, Work
 from benchmarks.frame import BUILD, REFERENCE, VARHOLD, Bench, Figures, Word, json_lines
 from benchmarks.pytorch import torch_python
 
 HEADER_BYTES = 64
-ID_BYTES = 8 * IDS
+ID_BYTES = 8
 Found = dict[str, dict[str, Figures]]
 
 
@@ -70,13 +70,9 @@ def redis(bench: Bench, labels: Sequence[str]) -> Found:
 
 def line_words(bench: Bench, transport: str, work: Work) -> list[Word]:
     """The command that moves the same bytes as `work`."""
-    ids = ID_BYTES if work.kind in ("gather", "adagrad") else HEADER_BYTES
+    ids = ID_BYTES * work.count * work.by_rows
     writes = work.kind in ("pipelined", "waiting", "adagrad")
-    sizes = (
-        (work.size + ID_BYTES * (work.kind == "adagrad"), HEADER_BYTES)
-        if writes
-        else (ids, work.size)
-    )
+    sizes = (work.size + ids, HEADER_BYTES) if writes else (ids or HEADER_BYTES, work.size)
     return [BUILD / "bin" / "bench-bare", transport, *sizes, work.burst, budget(bench)]
 
 
@@ -95,7 +91,9 @@ def bare(bench: Bench, labels: Sequence[str]) -> Found:
         if work.kind == "adagrad":
             with bench.folder() as folder:
                 seconds_per_byte = checkpoints.write_plainly(folder / "plain", 256) / (256 * MIB)
-            found[label]["Disk"] = {"median": seconds_per_byte * (work.size + ID_BYTES)}
+            found[label]["Disk"] = {
+                "median": seconds_per_byte * (work.size + ID_BYTES * work.count)
+            }
     return found
 
 

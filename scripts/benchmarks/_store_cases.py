@@ -84,9 +84,10 @@ def other_cases(client: varhold.Client) -> Iterator[Case]:
 
 def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
     w, wait, rng = client[case.variable], case.burst == 1, np.random.default_rng()
-    value = np.full((case.ids, WIDTH) if case.ids else w.shape, 0.01).astype(w.dtype)
-
-    ids = itertools.cycle(rng.integers(0, ROWS, (DRAWS, case.ids))).__next__
+    value = np.full((case.ids, *w.shape[1:]) if case.ids else w.shape, 0.01).astype(w.dtype)
+    ids = itertools.cycle(
+        rng.integers(0, w.shape[0] if case.ids else 1, (DRAWS, case.ids))
+    ).__next__
 
     def start_read_push() -> object:
         batch = ids()
@@ -99,7 +100,7 @@ def python_call(client: varhold.Client, case: Case) -> Callable[[], object]:
         w.assign(value, wait=False)
 
     small = (
-        [*map(client.__getitem__, client.names("small/"))] if case.operation == "read_many" else []
+        [*map(client.__getitem__, client.names("each/"))] if case.operation == "read_many" else []
     )
     by_rows: dict[str, Callable[[], object]] = {
         "read_new": lambda: w.gather(ids()),

@@ -17,17 +17,7 @@ import numpy as np
 
 import varhold
 from benchmarks._store_cases import Case, c_command, time_c, time_python
-from benchmarks._work import (
-    CLIENTS,
-    IDS,
-    ROWS,
-    SMALL_BYTES,
-    SMALL_COUNT,
-    WIDTH,
-    WORK,
-    Work,
-    crowd_figures,
-)
+from benchmarks._work import WORK, Work, crowd_figures
 
 OPERATIONS = {
     "read": "read_new",
@@ -44,19 +34,18 @@ Timing = dict[str, float]
 
 def prepare(client: varhold.Client, label: str, work: Work) -> Case:
     """No value is zeros, which a server would not have to keep."""
-    by_rows = work.kind in ("gather", "adagrad")
-    name = "table" if by_rows else f"dense {work.size}"
-    if by_rows and name not in client.names():
-        client.create(name, np.ones((ROWS, WIDTH), np.float32), optimizer=varhold.Adagrad(0.1))
-    elif work.kind in ("many", "crowd"):
-        count, size = (SMALL_COUNT, SMALL_BYTES) if work.kind == "many" else (CLIENTS, work.size)
-        prefix = "small" if work.kind == "many" else "own"
-        for number in range(count):
-            client.create(name := f"{prefix}/{number}", np.ones(size // 4, np.float32), wait=False)
-    elif not by_rows:
-        client.create(name, np.ones(work.size // 4, np.float32))
+    for earlier in client.names():
+        client.delete(earlier, wait=False)
     client.flush()
-    return Case(label, OPERATIONS[work.kind], name, ids=IDS * by_rows, burst=work.burst)
+    if work.by_rows:
+        ones = np.ones((work.rows, work.width), np.float32)
+        client.create(name := "table", ones, optimizer=varhold.Adagrad(0.1))
+    else:
+        ones = np.ones(work.width if work.kind == "many" else work.size // 4, np.float32)
+        for number in range(work.count):
+            client.create(name := f"each/{number}", ones, wait=False)
+    client.flush()
+    return Case(label, OPERATIONS[work.kind], name, ids=work.count * work.by_rows, burst=work.burst)
 
 
 def race(starts: list[Callable[[], object]], results: list[Callable[[], Timing]]) -> Timing:
@@ -111,7 +100,7 @@ def main(cluster: str, program: str, budget: str, *labels: str) -> None:
         for label in labels:
             case = prepare(client, label, WORK[label])
             if WORK[label].kind == "crowd":
-                cases = [case._replace(variable=f"own/{number}") for number in range(CLIENTS)]
+                cases = [case._replace(variable=name) for name in client.names()]
                 c = crowd_in_c(cluster, program, cases, 4 * seconds)
                 python = crowd_in_python(cluster, cases, 4 * seconds)
             else:

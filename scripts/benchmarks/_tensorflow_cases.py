@@ -14,17 +14,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks._timing import timing
-from benchmarks._work import (
-    CLIENTS,
-    IDS,
-    ROWS,
-    SMALL_BYTES,
-    SMALL_COUNT,
-    WIDTH,
-    WORK,
-    Work,
-    crowd_figures,
-)
+from benchmarks._work import WORK, Work, crowd_figures
 
 sys.path.insert(0, sys.argv[1])
 baseline = importlib.import_module("tf_store")
@@ -34,15 +24,15 @@ Operation = tuple[Any, dict[Any, Any]]  # What to fetch, and for each feed what 
 
 def operations_of(work: Work) -> list[Operation]:
     """One, or a read and a write for each client of a crowd."""
-    if work.kind in ("gather", "adagrad"):
-        return [baseline.sparse(ROWS, WIDTH, IDS)[work.kind]]
+    if work.by_rows:
+        return [baseline.sparse(work.rows, work.width, work.count)[work.kind]]
     if work.kind == "many":
         with tf.device("/job:ps"):
-            ones = tf.ones([SMALL_BYTES // 4])
-            variables = [tf.Variable(ones, use_resource=True) for _ in range(SMALL_COUNT)]
+            ones = tf.ones([work.width])
+            variables = [tf.Variable(ones, use_resource=True) for _ in range(work.count)]
             return [([variable.read_value() for variable in variables], {})]
     if work.kind == "crowd":
-        return [each for _ in range(CLIENTS) for each in baseline.dense(work.size).values()]
+        return [each for _ in range(work.count) for each in baseline.dense(work.size).values()]
     verb = "read" if work.kind in ("read", "stream") else "assign"
     return [baseline.dense(work.size)[f"{verb} {work.size}"]]
 

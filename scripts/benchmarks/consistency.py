@@ -9,8 +9,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks._models import MODELS
 from benchmarks.frame import VARHOLD, Bench, Figures, Word, print_table
-from benchmarks.training import BATCHES, exported, train_words
+from benchmarks.training import exported, train_words
 
 WORKLOAD, SERVERS, WORKERS = "mlp", 2, 4
 RUNS, PAUSES = 0.005, 0.045  # Seconds: the slow worker is stopped nine tenths of the time.
@@ -75,7 +76,7 @@ class Trial:
             else:
                 time.sleep(self.bench.seconds)
             last = global_step(cluster)
-        examples = (last[0] - first[0]) * batches * BATCHES[WORKLOAD]
+        examples = (last[0] - first[0]) * batches * MODELS[WORKLOAD].batch
         return {"rate": examples / (last[1] - first[1])}
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import _sides, growth, training
+from benchmarks._models import MLP
 from benchmarks._work import MIB, WORK
 from benchmarks.frame import VARHOLD, Bench, Figures, Word, json_lines, output_of, print_table
 
@@ -92,7 +93,7 @@ def time_steps(bench: Bench, cluster: str, client: list[Word], link: Link) -> Fi
         (result,) = json_lines(*client, *words, *link.options, "--cluster", cluster)
         marks.append(growth.totals(cluster, *client))
     reads = marks[2]["reads"] - 2 * marks[1]["reads"] + marks[0]["reads"]
-    return {"step": training.BATCHES["mlp"] / result["examples_per_second"], "trips": reads / steps}
+    return {"step": MLP.batch / result["examples_per_second"], "trips": reads / steps}
 
 
 def measure(bench: Bench, link: Link) -> Figures:

@@ -73,7 +73,7 @@ static void push(job *j)
 static void read_many(job *j)
 {
     if (j->small.count == 0)
-        check(vh_client_list(j->client, "small/", 0, &j->small));
+        check(vh_client_list(j->client, "each/", 0, &j->small));
     g_autofree vh_read *reads = g_new0(vh_read, j->small.count);
     for (size_t i = 0; i < j->small.count; i++)
         reads[i].variable = j->small.items[i];

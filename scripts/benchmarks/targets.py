@@ -6,24 +6,27 @@ A row holds if the slower of C and Python meets its target. It is near the limit
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from benchmarks import _chart, _sides, training
-from benchmarks._work import MIB, WORK, Work
+from benchmarks._models import GOALS
+from benchmarks._work import MIB, TARGET_WORK, WORK, Work
 from benchmarks.frame import ROOT, Bench, Figures, json_lines, print_table
 
+
+class Training(NamedTuple):
+    workload: str
+    size: int  # Servers, and as many workers.
+    ratio: float
+
+
 TRAINING = {
-    f"train {workload} {size}+{size}": (workload, size, ratio)
-    for workload, sizes, ratio in [
-        ("mlp", (1, 2), 3),
-        ("recsys", (1, 2), 3),
-        ("cnn", (1, 2), 2),
-        ("keras-mlp", (1,), 2),
-        ("keras-cnn", (1,), 2),
-    ]
-    for size in sizes
+    f"train {workload} {size}+{size}": Training(workload, size, ratio)
+    for workload, ratio in GOALS.items()
+    for size in ((1,) if workload.startswith("keras-") else (1, 2))
 }
 START = "start an empty server"
 PEERS = ("C", "Python", "TensorFlow", "PyTorch RPC", "Redis", "TCP", "ZeroMQ", "LMDB")
@@ -43,6 +46,13 @@ class Row:
     limit: tuple[str, float] | None
     show: Callable[[float], str]
     is_fair: bool = True
+
+    def eased(self, share: float) -> "Row":
+        """The same row, if `share` of each goal's speed is enough."""
+        goals = {
+            f"{share:.0%} of {name}": goal and goal / share for name, goal in self.goals.items()
+        }
+        return self if share == 1 else replace(self, goals=goals)
 
     def verdict(self) -> str:
         slower = max(self.ours)
@@ -122,13 +132,12 @@ def measure_store(bench: Bench, labels: Sequence[str]) -> dict[str, dict[str, di
 
 def products(bench: Bench, workload: str) -> Figures:
     script = "env", "OPENBLAS_NUM_THREADS=1", bench.python, "-m", "benchmarks._products"
-    shape = workload.removeprefix("keras-"), training.BATCHES[workload]
-    return dict(json_lines(*script, *shape, _sides.budget(bench))[0])
+    return dict(json_lines(*script, workload, _sides.budget(bench))[0])
 
 
-def training_row(bench: Bench, label: str) -> tuple[Row, list[str]]:
+def training_row(bench: Bench, label: str, setting: Training) -> tuple[Row, list[str]]:
     """With the row's last losses."""
-    workload, size, ratio = TRAINING[label]
+    workload, size, ratio = setting
     race = training.Race(bench, workload, training.exported(bench, workload), size)
     sides = {"theirs": race.tensorflow, "ours": race.varhold}
     found = bench.medians({**sides, "limit": partial(products, bench, workload)})
@@ -141,7 +150,7 @@ def start_cells(bench: Bench) -> list[str]:
     found = bench.medians({START: partial(_sides.start, bench)})[START]
     holds = found["seconds"] <= 0.05 and found["MiB"] <= 20 and found["idle"] < 1e-4
     ours = f"{found['seconds'] * 1e3:.0f} ms, {found['MiB']:.0f} MiB, {found['idle']:.2%}"
-    return [START, "50 ms, 20 MiB, no CPU", "", ours, "", "", "", "", "holds" if holds else "short"]
+    return [START, "50 ms, 20 MiB, no CPU", ours, "holds" if holds else "short"]
 
 
 def print_peers(found: dict[str, dict[str, dict[str, float]]]) -> None:
@@ -156,19 +165,28 @@ def print_peers(found: dict[str, dict[str, dict[str, float]]]) -> None:
         for label in found.keys() - calls
         for side, each in found[label].items()
     ]
-    titles = ["64 clients", "Turns", "Slowest client, of the mean", "Worst 99th percentile"]
+    titles = ["Many clients", "Turns", "Slowest client, of the mean", "Worst 99th percentile"]
     print_table(titles, crowds)
 
 
-def run(bench: Bench) -> None:
-    trained = [training_row(bench, label) for label in filter(bench.wants, TRAINING)]
-    found = measure_store(bench, list(filter(bench.wants, WORK)))
+def report(
+    bench: Bench, trainings: Mapping[str, Training], work: Iterable[str], share: float = 1
+) -> list[Row]:
+    """Measures and prints those of the rows that are wanted."""
+    trained = [training_row(bench, *each) for each in trainings.items() if bench.wants(each[0])]
+    found = measure_store(bench, list(filter(bench.wants, work)))
     rows = [row for row, _ in trained] + [store_row(*each) for each in found.items()]
-    cells = [row.cells() for row in rows] + ([start_cells(bench)] if bench.wants(START) else [])
     titles = ["Work", "Target", "Needs", "C", "Python", "TensorFlow", "Lead", "Limit", "Verdict"]
-    print_table(titles, cells)
+    print_table(titles, [row.eased(share).cells() for row in rows])
     print_peers(found)
     print_table(["Last loss", "varhold", "TensorFlow"], [losses for _, losses in trained])
+    return rows
+
+
+def run(bench: Bench) -> None:
+    rows = report(bench, TRAINING, TARGET_WORK)
+    if bench.wants(START):
+        print_table(["Work", "Target", "Measured", "Verdict"], [start_cells(bench)])
     if not bench.rows:
         cores = len(os.sched_getaffinity(0))
         title = f"Speed over TensorFlow's parameter server, on {cores} cores. Only varhold syncs."

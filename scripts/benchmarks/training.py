@@ -4,6 +4,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks._models import MODELS, VARIANTS, WORKLOADS
 from benchmarks.frame import (
     BUILD,
     REFERENCE,
@@ -17,9 +18,8 @@ from benchmarks.frame import (
     print_table,
 )
 
-BATCHES = {"mlp": 128, "cnn": 64, "recsys": 512}  # As in workloads.py.
-BATCHES |= {f"keras-{name}": BATCHES[name] for name in ("mlp", "cnn")}
 KERAS = ("-m", "benchmarks._keras_cases")
+VARIANT = ("-m", "benchmarks._variant_cases", REFERENCE)
 UNTIMED_STEPS = 10  # TensorFlow's warm-up. varhold is timed from its first step.
 
 
@@ -29,7 +29,9 @@ def exported(bench: Bench, workload: str) -> Path:
         script = "source scripts/setup.sh; install_packages dataset-fashion-mnist"
         subprocess.run(["bash", "-ec", script], cwd=ROOT, check=True)
         with bench.folder() as draft:
-            if (plain := workload.removeprefix("keras-")) == workload:
+            if workload in VARIANTS:
+                output_of(bench.python, *VARIANT, "export", workload, draft / workload)
+            elif (plain := workload.removeprefix("keras-")) == workload:
                 output_of(bench.python, REFERENCE / "workloads.py", draft, workload)
             else:
                 data = exported(bench, plain)
@@ -45,7 +47,7 @@ def train_words(workload: str, folder: Path, steps: int) -> list[Word]:
     words: list[Word] = [VARHOLD, "train", folder / ("model" if is_keras else "model.meta")]
     words += [f"--feed={path.stem}={path}" for path in sorted(folder.glob("*.npy"))]
     words += ["--signature" if is_keras else "--target", "train", "--fetch", "loss"]
-    return [*words, "--batch", BATCHES[workload], "--steps", steps, "--json"]
+    return [*words, "--batch", MODELS[workload].batch, "--steps", steps, "--json"]
 
 
 @dataclass
@@ -60,13 +62,16 @@ class Race:
 
     def tensorflow(self) -> Figures:
         size, seconds = self.size, self.bench.seconds
+        batch = MODELS[self.workload].batch
         words: list[Word] = [REFERENCE / "tf_train.py", self.workload, "--seconds", seconds]
         words += ["--ps", size, "--workers", size]
         if self.workload.startswith("keras-"):
-            words = [*KERAS, "train", REFERENCE, self.folder, BATCHES[self.workload], size, seconds]
+            words = [*KERAS, "train", REFERENCE, self.folder, batch, size, seconds]
+        if self.workload in VARIANTS:
+            words = [*VARIANT, "train", self.workload, size, seconds]
         (result,) = json_lines(self.bench.python, *words)
         rate = result["examples_per_second"]
-        timed = rate * self.bench.seconds / (self.size * BATCHES[self.workload])
+        timed = rate * self.bench.seconds / (self.size * batch)
         self.steps = UNTIMED_STEPS + round(timed)
         return {"rate": rate, "loss": result["last_loss"]}
 
@@ -91,7 +96,7 @@ def measure(bench: Bench, workload: str, size: int) -> list[str]:
 def run(bench: Bench) -> None:
     rows = [
         [name, *measure(bench, workload, size)]
-        for workload in BATCHES
+        for workload in WORKLOADS
         for size in (1, 2)
         if bench.wants(name := f"{workload} {size}+{size}")
     ]
