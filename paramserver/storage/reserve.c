@@ -45,10 +45,11 @@ static size_t available_bytes(const vh_reserve *reserve)
 /* What the data file has of the disk, and does not use. */
 static size_t idle_bytes(const vh_reserve *reserve)
 {
-    struct stat file;
-    if (fstat(reserve->data_fd, &file) != 0)
+    /* Not fstat(): once a file's times have been read, its next sync also writes its inode. */
+    struct statx file;
+    if (statx(reserve->data_fd, "", AT_EMPTY_PATH, STATX_BLOCKS, &file) != 0)
         return 0;
-    return minus((size_t)file.st_blocks * 512, reserve->live_bytes);
+    return minus((size_t)file.stx_blocks * 512, reserve->live_bytes);
 }
 
 /* Deleting everything copies each page of the tree, and lists each page as free, twice over. */
