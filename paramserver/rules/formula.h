@@ -71,6 +71,7 @@ struct vh_formula {
     double scalars[VH_MAX_SCALARS];
     const vh_instruction *program;
     size_t program_length;
+    bool copies[VH_MAX_PROGRAM]; /**< The loads that cannot use their variable where it is. */
 };
 
 VH_NODISCARD vh_status vh_formula_prepare(const vh_formula_request *request, vh_formula *out);

@@ -70,8 +70,8 @@ static void run(const vh_formula *formula, size_t count, void *const *variables,
         for (size_t i = 0; i < formula->program_length; i++) {
             vh_instruction step = formula->program[i];
             if (step.opcode == VH_DO_LOAD) {
-                /* A copy, since a later store must not change this result. */
-                memcpy(m.blocks[i], (char *)variables[step.a] + offset, part * size);
+                const char *held = (char *)variables[step.a] + offset;
+                m.results[i] = formula->copies[i] ? memcpy(m.blocks[i], held, part * size) : held;
             } else if (step.opcode == VH_DO_OPERAND) {
                 m.results[i] = (const char *)operand + offset;
             } else if (step.opcode == VH_DO_STORE) {
@@ -102,6 +102,23 @@ static bool step_is_sound(const vh_formula_request *request, size_t index)
     }
 }
 
+/* Whether the load at `index` must outlast a store to its variable, or is passed on by a store. */
+static bool needs_copy(const vh_formula_request *request, size_t index)
+{
+    bool replaced = false;
+    for (size_t i = index + 1; i < request->program_length; i++) {
+        vh_instruction step = request->program[i];
+        if (step.opcode == VH_DO_STORE && step.b == index)
+            return true;
+        if (step.opcode == VH_DO_STORE)
+            replaced |= step.a == request->program[index].a;
+        else if (replaced && step.opcode >= VH_DO_ADD &&
+                 (step.a == index || (!is_unary(step.opcode) && step.b == index)))
+            return true;
+    }
+    return false;
+}
+
 static bool fits_integer(vh_dtype dtype, double value)
 {
     bool is_signed = vh_dtype_is(dtype, VH_KIND_SIGNED);
@@ -126,6 +143,7 @@ vh_status vh_prepare_program(const vh_formula_request *request, vh_formula *out)
             return vh_fail(VH_INVALID_ARGUMENT, "step %zu of the program does not run on %s", i,
                            type);
         out->uses_libm |= request->program[i].opcode == VH_DO_POWER;
+        out->copies[i] = request->program[i].opcode == VH_DO_LOAD && needs_copy(request, i);
     }
     for (size_t i = 0; i < request->scalar_count; i++) {
         if (integers && !fits_integer(request->dtype, request->scalars[i]))

@@ -149,6 +149,42 @@ static void a_program_reads_what_a_variable_held_when_it_was_loaded(void **)
     assert_fails(vh_formula_prepare(&request, &formula), VH_INVALID_ARGUMENT, "0.5 is no int32");
 }
 
+/* Appends a random step to a program on two variables, and carries it out on one element. */
+static void add_random_step(GRand *dice, vh_instruction *program, int index, uint32_t *results,
+                            uint32_t *variables)
+{
+    static const vh_opcode opcodes[] = {VH_DO_LOAD, VH_DO_STORE, VH_DO_ADD, VH_DO_SUBTRACT};
+    vh_opcode opcode = opcodes[index ? g_rand_int_range(dice, 0, G_N_ELEMENTS(opcodes)) : 0];
+    int a = g_rand_int_range(dice, 0, opcode < VH_DO_ADD ? 2 : index);
+    int b = index ? g_rand_int_range(dice, 0, index) : 0;
+    program[index] = (vh_instruction){opcode, a, b};
+    if (opcode == VH_DO_LOAD)
+        results[index] = variables[a];
+    else if (opcode == VH_DO_STORE)
+        results[index] = variables[a] = results[b];
+    else
+        results[index] = opcode == VH_DO_ADD ? results[a] + results[b] : results[a] - results[b];
+}
+
+static void any_order_of_loads_and_stores_gives_what_single_steps_do(void **)
+{
+    enum {
+        STEPS = 10
+    };
+    g_autoptr(GRand) dice = g_rand_new_with_seed(1);
+    for (int trial = 0; trial < 2000; trial++) {
+        uint32_t a = g_rand_int(dice), b = g_rand_int(dice), wanted[] = {a, b}, results[STEPS];
+        vh_instruction program[STEPS];
+        for (int i = 0; i < STEPS; i++)
+            add_random_step(dice, program, i, results, wanted);
+        vh_formula_request request = {VH_PROGRAM, VH_INT32, 2, .program = program, STEPS};
+        vh_formula formula;
+        assert_ok(vh_formula_prepare(&request, &formula));
+        formula.apply(&formula, 1, (void *[]){&a, &b}, NULL);
+        assert_true(a == wanted[0] && b == wanted[1]);
+    }
+}
+
 static void every_step_of_a_program_computes_its_function(void **)
 {
     const double wanted[VH_OPCODE_COUNT] = {
@@ -255,6 +291,7 @@ int main(void)
         cmocka_unit_test(every_16_bit_float_is_rounded_as_the_scalar_conversion_rounds_it),
         cmocka_unit_test(an_elements_bits_do_not_depend_on_where_runs_are_cut),
         cmocka_unit_test(a_program_reads_what_a_variable_held_when_it_was_loaded),
+        cmocka_unit_test(any_order_of_loads_and_stores_gives_what_single_steps_do),
         cmocka_unit_test(every_step_of_a_program_computes_its_function),
         cmocka_unit_test(a_request_that_uses_what_is_not_there_is_refused),
         cmocka_unit_test(apply_ops_follow_tensorflow_for_100_steps),
