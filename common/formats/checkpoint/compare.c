@@ -1,5 +1,6 @@
 /* How a tensor differs between two checkpoints. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/box.h"
@@ -81,6 +82,36 @@ static vh_status compare_by_rows(vh_checkpoint *a, vh_checkpoint *b,
     return VH_OK;
 }
 
+typedef struct {
+    int64_t id, place;
+} placed_id;
+
+static int compare_ids(const void *a, const void *b)
+{
+    int64_t x = ((const placed_id *)a)->id, y = ((const placed_id *)b)->id;
+    return (x > y) - (x < y);
+}
+
+static vh_status read_by_id(vh_checkpoint *checkpoint, const char *name, const vh_tensor *ids,
+                            vh_tensor **out)
+{
+    g_autoptr(vh_tensor) rows = NULL;
+    VH_TRY(vh_checkpoint_read(checkpoint, name, NULL, &rows));
+    int64_t count = vh_tensor_count(ids);
+    g_autoptr(vh_tensor) pairs = NULL;
+    VH_TRY(vh_tensor_new(VH_INT64, VH_SHAPE(count, 2), &pairs));
+    placed_id *order = vh_tensor_data(pairs);
+    for (int64_t i = 0; i < count; i++)
+        order[i] = (placed_id){((const int64_t *)vh_tensor_data(ids))[i], i};
+    qsort(order, count, sizeof *order, compare_ids);
+    VH_TRY(vh_tensor_new(vh_tensor_dtype(rows), vh_tensor_shape(rows), out));
+    size_t size = vh_tensor_bytes(rows) / MAX(count, 1);
+    for (int64_t i = 0; i < count; i++)
+        memcpy((char *)vh_tensor_data(*out) + i * size,
+               (const char *)vh_tensor_data(rows) + order[i].place * size, size);
+    return VH_OK;
+}
+
 vh_status vh_checkpoint_compare(vh_checkpoint *a, vh_checkpoint *b, const char *name,
                                 vh_difference *out)
 {
@@ -94,11 +125,15 @@ vh_status vh_checkpoint_compare(vh_checkpoint *a, vh_checkpoint *b, const char *
         return vh_fail(VH_MISMATCH, "%s %s against %s %s", vh_dtype_name(x->dtype),
                        vh_shape_format(&x->shape).text, vh_dtype_name(y->dtype),
                        vh_shape_format(&y->shape).text);
-    g_autoptr(vh_tensor) by_id = NULL;
-    g_autoptr(vh_tensor) other_by_id = NULL;
-    VH_TRY(vh_checkpoint_read_by_id(a, name, &by_id));
-    VH_TRY(vh_checkpoint_read_by_id(b, name, &other_by_id));
-    if (by_id && other_by_id) {
+    g_autoptr(vh_tensor) ids = NULL;
+    g_autoptr(vh_tensor) other_ids = NULL;
+    VH_TRY(vh_checkpoint_read_ids(a, name, &ids));
+    VH_TRY(vh_checkpoint_read_ids(b, name, &other_ids));
+    if (ids && other_ids && !vh_tensor_equal(ids, other_ids)) {
+        g_autoptr(vh_tensor) by_id = NULL;
+        g_autoptr(vh_tensor) other_by_id = NULL;
+        VH_TRY(read_by_id(a, name, ids, &by_id));
+        VH_TRY(read_by_id(b, name, other_ids, &other_by_id));
         compare_values(by_id, other_by_id, out);
         return VH_OK;
     }

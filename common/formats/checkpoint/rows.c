@@ -1,6 +1,5 @@
 #include "common/formats/checkpoint/rows.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/crc.h"
@@ -117,34 +116,7 @@ static const vh_checkpoint_entry *find_ids(const vh_checkpoint *checkpoint, cons
     return table ? ids : NULL;
 }
 
-typedef struct {
-    int64_t id, place;
-} placed_id;
-
-static int compare_ids(const void *a, const void *b)
-{
-    int64_t x = ((const placed_id *)a)->id, y = ((const placed_id *)b)->id;
-    return (x > y) - (x < y);
-}
-
-static vh_status sort_rows(const vh_tensor *ids, const vh_tensor *rows, vh_tensor **out)
-{
-    int64_t count = vh_tensor_count(ids);
-    g_autoptr(vh_tensor) pairs = NULL;
-    VH_TRY(vh_tensor_new(VH_INT64, VH_SHAPE(count, 2), &pairs));
-    placed_id *order = vh_tensor_data(pairs);
-    for (int64_t i = 0; i < count; i++)
-        order[i] = (placed_id){((const int64_t *)vh_tensor_data(ids))[i], i};
-    qsort(order, count, sizeof *order, compare_ids);
-    VH_TRY(vh_tensor_new(vh_tensor_dtype(rows), vh_tensor_shape(rows), out));
-    size_t size = vh_tensor_bytes(rows) / MAX(count, 1);
-    for (int64_t i = 0; i < count; i++)
-        memcpy((char *)vh_tensor_data(*out) + i * size,
-               (const char *)vh_tensor_data(rows) + order[i].place * size, size);
-    return VH_OK;
-}
-
-vh_status vh_checkpoint_read_by_id(vh_checkpoint *checkpoint, const char *name, vh_tensor **out)
+vh_status vh_checkpoint_read_ids(vh_checkpoint *checkpoint, const char *name, vh_tensor **out)
 {
     *out = NULL;
     const vh_checkpoint_entry *column = vh_checkpoint_find(checkpoint, name),
@@ -153,9 +125,5 @@ vh_status vh_checkpoint_read_by_id(vh_checkpoint *checkpoint, const char *name, 
         column->dtype == VH_STRING || column->shape.rank == 0 ||
         column->shape.dims[0] != key->shape.dims[0])
         return VH_OK;
-    g_autoptr(vh_tensor) ids = NULL;
-    g_autoptr(vh_tensor) rows = NULL;
-    VH_TRY(vh_checkpoint_read(checkpoint, key->name, NULL, &ids));
-    VH_TRY(vh_checkpoint_read(checkpoint, name, NULL, &rows));
-    return sort_rows(ids, rows, out);
+    return vh_checkpoint_read(checkpoint, key->name, NULL, out);
 }

@@ -17,12 +17,9 @@ VH_NODISCARD vh_status vh_row_reader_next(vh_row_reader *reader, int64_t count, 
 void vh_row_reader_free(vh_row_reader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(vh_row_reader, vh_row_reader_free)
 
-/**
- * If the tensor is a column of a table that varhold saved, reads it with its rows in the order of
- * their ids. Otherwise `*out` is NULL.
- */
-VH_NODISCARD vh_status vh_checkpoint_read_by_id(vh_checkpoint *checkpoint, const char *name,
-                                                vh_tensor **out);
+/** If the tensor is a column of a table that varhold saved, its rows' ids. Otherwise NULL. */
+VH_NODISCARD vh_status vh_checkpoint_read_ids(vh_checkpoint *checkpoint, const char *name,
+                                              vh_tensor **out);
 
 /* A table KEY is the tensors "KEY/COLUMN". The manifest lists the columns. */
 #define VH_IDS_COLUMN "ids"
