@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import varhold
+from benchmarks import _pauses
 from benchmarks._memory import prepare_to_restore, touch_free_memory
 
 VARIABLES = 16
@@ -30,20 +31,28 @@ def waits(cluster: str, program: str, prefix: str) -> None:
         one = np.ones(1024, np.float32)
         counter = client.create("counter", one, partitions=2)
 
-        def update() -> float:
+        def update() -> _pauses.Span:
             time.sleep(0.001)
-            began = time.perf_counter()
+            began = time.monotonic()
             counter.add(one, wait=False)
             counter.gather([0, 1023])
-            return time.perf_counter() - began
+            return began, time.monotonic()
 
-        at_rest = max(update() for _ in range(500))
-        longest = 0.0
+        at_rest, in_save = [update() for _ in range(500)], []
         command = [program, "save", prefix, "--cluster", cluster]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as save:
+        with (
+            _pauses.watched() as pauses,
+            subprocess.Popen(command, stdout=subprocess.DEVNULL) as save,
+        ):
             while save.poll() is None:
-                longest = max(longest, update())
-    print(json.dumps({"longest wait": longest, "longest wait at rest": at_rest}))
+                in_save.append(update())
+    longest = {
+        "wait": max(end - start for start, end in in_save),
+        "pause": max((end - start for start, end in pauses), default=0),
+        "wait less pauses": max(_pauses.running_time(span, pauses) for span in in_save),
+        "wait at rest": max(end - start for start, end in at_rest),
+    }
+    print(json.dumps(longest))
     sys.exit(save.returncode)
 
 

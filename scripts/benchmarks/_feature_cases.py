@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import varhold
-from benchmarks._memory import touch_free_memory
+from benchmarks._memory import evict, touch_free_memory
 
 # The usual sizes.
 VARIABLE_BYTES = 32 << 20
@@ -25,6 +26,7 @@ TEXT_ROWS = 5000
 LAYERS = 30
 
 WIDTH = 32
+FRESH_MEBIBYTES = 200  # More than any call takes at the usual size.
 FORMATS = ("bundle", "c.safetensors", "c.npz")
 
 
@@ -38,32 +40,60 @@ class Meter:
     program: str
     server: int
     cluster: str
+    times: int
 
     @contextmanager
-    def timed(self, label: str, peak: Callable[[], float]) -> Iterator[None]:
-        touch_free_memory(2048)
+    def timed(self, label: str) -> Iterator[dict[str, float]]:
+        """What the block puts in the dictionary stands in place of this process's figures."""
+        # Or else a small file would be cached, and most of a large one would not.
+        for path in filter(Path.is_file, Path().iterdir()):
+            evict(path)
+        touch_free_memory(FRESH_MEBIBYTES * self.times)
         for pid in (self.server, os.getpid()):
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # Starts the peak anew.
+        given: dict[str, float] = {}
         began = time.perf_counter()
-        yield
+        yield given
         seconds = time.perf_counter() - began
-        memory = {"client": peak(), "server": peak_of(self.server)}
-        print(json.dumps({"label": label, "seconds": seconds, **memory}), flush=True)
+        own = {"seconds": seconds, "client": peak_of(os.getpid()), "server": peak_of(self.server)}
+        print(json.dumps({"label": label, **own, **given}), flush=True)
 
-    def python(self, label: str, call: Callable[[], object]) -> None:
-        with self.timed(f"Python: {label}", lambda: peak_of(os.getpid())):
+    def python(self, label: str, call: Callable[[], object], side: str = "Python") -> None:
+        with self.timed(f"{side}: {label}"):
             call()
 
-    def shell(self, line: str) -> None:
-        # A child of this process would report this one's peak memory as its own.
-        words = ["/usr/bin/time", "-f", "%M", "-o", "peak", self.program, *line.split()]
+    def child(self, figures: dict[str, float], *words: str) -> bytes:
+        # A direct child of this process would report this one's peak memory as its own.
+        command = ["/usr/bin/time", "-f", "%M", "-o", "peak", *words]
         place = {**os.environ, "VARHOLD_CLUSTER": self.cluster, "VARHOLD_LOG": "error"}
-        label = f"varhold {line.split(' --feed')[0]}"
-        with self.timed(label, lambda: int(Path("peak").read_text()) / 1024):
-            subprocess.run(words, env=place, stdout=subprocess.DEVNULL, check=True)
+        output = subprocess.check_output(command, env=place)
+        figures["client"] = int(Path("peak").read_text()) / 1024
+        return output
+
+    def shell(self, line: str) -> None:
+        with self.timed(f"varhold {line.split(' --feed')[0]}") as figures:
+            self.child(figures, self.program, *line.split())
+
+    def c(self, *calls: str, ids: int = 0) -> None:
+        program = str(Path(self.program).with_name("bench-features"))
+        for call in calls:
+            with self.timed(f"C: {call}") as figures:
+                figures["seconds"] = float(
+                    self.child(figures, program, self.cluster, call, str(ids))
+                )
+
+
+def bare_machine(meter: Meter, rows: NDArray[np.float32]) -> None:
+    order = np.random.default_rng(0).permutation(len(rows))
+    meter.python("copy", rows.copy, "Bare")
+    meter.python("take rows at random", lambda: rows.take(order, 0), "Bare")
+    with Path("plain").open("wb", buffering=0) as file:
+        meter.python("write and sync", lambda: (file.write(rows.data), os.fsync(file)), "Bare")
+    meter.python("read the file", lambda: np.fromfile("plain", np.uint8), "Bare")
 
 
 def whole_store(meter: Meter, client: varhold.Client) -> None:
+    meter.c("publish", "snapshot", "save", "restore")
     meter.python("publish", lambda: client.publish("topic", client.variables()))
     meter.python("snapshot", lambda: client.snapshot().close())
     meter.python("save", lambda: client.save("saved"))
@@ -79,10 +109,12 @@ def whole_store(meter: Meter, client: varhold.Client) -> None:
 
 def one_variable(meter: Meter, client: varhold.Client, times: int) -> None:
     value = np.ones(times * VARIABLE_BYTES // 4, np.float32)
+    bare_machine(meter, value.reshape(-1, WIDTH))
     meter.python("create", lambda: client.create("w", value, optimizer=varhold.Adagrad()))
     meter.python("read", client["w"].read)
     meter.python("assign", lambda: client["w"].assign(value))
     meter.python("push", lambda: client["w"].push(value))
+    meter.c("fetch", "assign", "push")
     meter.shell("get w -o w.npy")
     meter.shell("put w w.npy")
     whole_store(meter, client)
@@ -100,12 +132,17 @@ def many_variables(meter: Meter, client: varhold.Client, times: int) -> None:
     meter.python("create", create)
     meter.python("read", lambda: client.read(client.variables()))
     meter.python("push", lambda: client.push(dict.fromkeys(client.variables(), value)))
+    meter.c("fetch", "assign", "push")
     whole_store(meter, client)
 
 
 def table(meter: Meter, client: varhold.Client, times: int) -> None:
     ids = np.random.default_rng(0).integers(1 << 62, size=times * TABLE_ROWS)
     rows = np.ones((len(ids), WIDTH), np.float32)
+    bare_machine(meter, rows)
+    client.create_table("first", WIDTH, optimizer=varhold.Adagrad())
+    meter.c("fetch", "pool", "push", "scan", ids=len(ids))
+    client.delete("first")
     users = client.create_table("users", WIDTH, optimizer=varhold.Adagrad())
 
     def admit() -> None:
@@ -149,6 +186,7 @@ def model(meter: Meter, client: varhold.Client, times: int) -> None:
     for command in ("run", "eval"):
         meter.shell(f"{command} model.meta --feed x=x.npy --fetch loss")
     meter.shell("export model.meta out/model")
+    meter.c("load")
     meter.python("load and run", lambda: client.session("model.meta").run("loss", {"x": x}))
 
 
@@ -158,7 +196,7 @@ def main(job: str, times: str, program: str, folder: str) -> None:
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            meter = Meter(program, server.pid, server.stdout.readline().split()[-1])
+            meter = Meter(program, server.pid, server.stdout.readline().split()[-1], int(times))
             with varhold.connect(meter.cluster) as client:
                 globals()[job.replace(" ", "_")](meter, client, int(times))
         finally:

@@ -19,6 +19,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "check.h"
 #include "timing.h"
 
 /* As varhold does it. */
@@ -44,14 +45,6 @@ struct line {
     int listener, socket;
     void *zmq;
 };
-
-static void need(bool succeeded, const char *what)
-{
-    if (!succeeded) {
-        fprintf(stderr, "bench-bare: %s failed: %s\n", what, strerror(errno));
-        exit(1);
-    }
-}
 
 static char *filled(size_t bytes)
 {

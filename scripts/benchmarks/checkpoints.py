@@ -13,6 +13,12 @@ from benchmarks.frame import REFERENCE, VARHOLD, Bench, Figures, Word, json_line
 CASES = Path(__file__).with_name("_checkpoint_cases.py")
 SIZES = {"200 MiB": 200, "2 GiB": 2048}
 BLOCK = 4 << 20
+WAITS = {
+    "wait": "Slowest update in a save, ms",
+    "pause": "The machine's longest pause",
+    "wait less pauses": "Slowest, less pauses",
+    "wait at rest": "At rest",
+}
 
 
 def timed(*words: Word) -> tuple[float, float]:
@@ -79,8 +85,8 @@ def run(bench: Bench) -> None:
             speeds = [f"{size / side[verb]:,.0f}" for side in (ours, theirs, bare)]
             ratios = [f"{theirs[verb] / ours[verb]:.2f}x", f"{bare[verb] / ours[verb]:.0%}"]
             rates.append([f"{verb} {name}", *speeds, *ratios, f"{bare['save'] / ours[verb]:.0%}"])
-        waits = [f"{ours[key] * 1000:.1f}" for key in ("longest wait", "longest wait at rest")]
+        waits = [f"{ours[key] * 1000:.1f}" for key in WAITS]
         costs.append([name, f"{ours['memory']:.0f}", *waits])
     titles = ["Checkpoint, 2 servers", "varhold, MiB/s", "TensorFlow", "Disk", "Ratio", "Of disk"]
     print_table([*titles, "Of writing alone"], rates)
-    print_table(["Checkpoint", "Client, MiB", "Slowest update in a save, ms", "At rest"], costs)
+    print_table(["Checkpoint", "Client, MiB", *WAITS.values()], costs)

@@ -1,6 +1,6 @@
-"""Every feature at a usual size and at ten times that, from Python and from the shell.
+"""Every feature at a usual size and at ten times that, from C, from Python and from the shell.
 
-The commands are C programs on the public headers, so their rows stand for C too.
+The "Bare" rows do plain work on as many bytes, to show how the machine's own times grow.
 """
 
 import subprocess

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,16 @@ from typing import NamedTuple
 from benchmarks import _sides, growth, training
 from benchmarks._models import MLP
 from benchmarks._work import MIB, WORK
-from benchmarks.frame import VARHOLD, Bench, Figures, Word, json_lines, output_of, print_table
+from benchmarks.frame import (
+    BUILD,
+    VARHOLD,
+    Bench,
+    Figures,
+    Word,
+    json_lines,
+    output_of,
+    print_table,
+)
 
 SERVER, CLIENT = "10.0.0.1", "10.0.0.2"
 SMALL, LARGE, WRITE = "read 4 KiB", "read 16 MiB into a buffer", "assign 1 MiB, pipelined"
@@ -23,6 +32,7 @@ class Link(NamedTuple):
     shaping: str = ""  # A queueing discipline for each end, as tc takes it.
     settings: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # For `train`.
+    delay: int = 0  # Microseconds each way.
 
 
 CAPPED = "tbf rate 1gbit burst 256kb latency 20ms"
@@ -31,7 +41,7 @@ LINKS = {
     "encrypted": Link(),
     "encrypted, 1 Gbit/s": Link(CAPPED),
     "encrypted, 1 Gbit/s, steps in bfloat16": Link(CAPPED, options=("--bfloat16",)),
-    "encrypted, 1 ms round trip": Link("netem delay 500us"),
+    "encrypted, 1 ms round trip": Link(delay=500),
 }
 
 
@@ -54,11 +64,29 @@ def inside(network: Path, link: Link) -> list[Word]:
 
 
 @contextmanager
+def delay_line(near: Path, far: Path, link: Link) -> Iterator[None]:
+    words = [BUILD / "bin" / "bench-delay", link.delay, near, far]
+    with subprocess.Popen([*map(str, words)], stdout=subprocess.PIPE) as line:
+        try:
+            if not (line.stdout and line.stdout.readline()):
+                raise Unavailable("a delay needs /dev/net/tun")
+            for network in (near, far):
+                # Packets as large as those that a veth pair carries, so that copying them is cheap.
+                output_of(*inside(network, link), "ip", "link", "set", "eth0", "mtu", 65000)
+            yield
+        finally:
+            line.kill()
+
+
+@contextmanager
 def cable(link: Link) -> Iterator[tuple[Path, Path]]:
     """The server's network and the client's."""
-    with namespace() as near, namespace() as far:
-        pair = f"ip link add name eth0 type veth peer name eth0 netns {far}"
-        output_of(*inside(near, link), *pair.split())
+    with namespace() as near, namespace() as far, ExitStack() as stack:
+        if link.delay:
+            stack.enter_context(delay_line(near, far, link))
+        else:
+            pair = f"ip link add name eth0 type veth peer name eth0 netns {far}"
+            output_of(*inside(near, link), *pair.split())
         for network, address in ((near, SERVER), (far, CLIENT)):
             there = inside(network, link)
             output_of(*there, "ip", "address", "add", f"{address}/24", "dev", "eth0")

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check.h"
 #include "timing.h"
 #include "varhold/pending.h"
 #include "varhold/snapshot.h"
@@ -31,14 +32,6 @@ typedef struct job {
     unsigned flags;
     GQueue started;
 } job;
-
-static void check(vh_status status)
-{
-    if (status != VH_OK) {
-        fprintf(stderr, "bench-store: %s\n", vh_last_error());
-        exit(1);
-    }
-}
 
 static void read_new(job *j)
 {

@@ -14,6 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check.h"
+#include "timing.h"
 #include "varhold/table.h"
 
 enum {
@@ -23,19 +25,6 @@ enum {
 };
 
 #define ZIPF_EXPONENT 1.05
-
-static void check(vh_status status)
-{
-    if (status != VH_OK) {
-        fprintf(stderr, "bench-tables: %s\n", vh_last_error());
-        exit(1);
-    }
-}
-
-static double now(void)
-{
-    return (double)g_get_monotonic_time() * 1e-6;
-}
 
 /* Row `number`, in the order of their making, has an id anywhere in int64. */
 static int64_t id_of(uint64_t number)
