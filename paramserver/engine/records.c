@@ -1,5 +1,8 @@
 #include "paramserver/engine/records.h"
 
+#include <stdlib.h>
+
+#include "common/order.h"
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/change.h"
 #include "paramserver/engine/journal.h"
@@ -74,14 +77,27 @@ static vh_status put_txn(vh_engine *engine, vh_arena *, void *object)
     return VH_OK;
 }
 
-static vh_status put_each(vh_engine *engine, GHashTable *set,
+static int compare_parts(const void *a, const void *b)
+{
+    return VH_ORDER((*(vh_part *const *)a)->record_number, (*(vh_part *const *)b)->record_number);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return VH_ORDER((*(vh_entry *const *)a)->record_number, (*(vh_entry *const *)b)->record_number);
+}
+
+/* In the order of their keys, if there can be many, so that LMDB visits each page once. */
+static vh_status put_each(vh_engine *engine, GHashTable *set, GCompareFunc order,
                           vh_status (*put)(vh_engine *, vh_arena *, void *))
 {
     g_autoptr(vh_arena) arena = vh_arena_new();
-    GHashTableIter objects;
-    g_hash_table_iter_init(&objects, set);
-    for (void *object; g_hash_table_iter_next(&objects, &object, NULL);)
-        VH_TRY(put(engine, arena, object));
+    guint count = 0;
+    g_autofree void **objects = g_hash_table_get_keys_as_array(set, &count);
+    if (order)
+        qsort(objects, count, sizeof *objects, order);
+    for (guint i = 0; i < count; i++)
+        VH_TRY(put(engine, arena, objects[i]));
     g_hash_table_remove_all(set);
     return VH_OK;
 }
@@ -89,11 +105,11 @@ static vh_status put_each(vh_engine *engine, GHashTable *set,
 vh_status vh_records_collect(vh_engine *engine)
 {
     g_array_set_size(engine->confirms, 0);
-    VH_TRY(put_each(engine, engine->changed_parts, put_part));
+    VH_TRY(put_each(engine, engine->changed_parts, compare_parts, put_part));
     VH_TRY(vh_tables_collect(engine));
-    VH_TRY(put_each(engine, engine->changed_entries, put_entry));
-    VH_TRY(put_each(engine, engine->changed_leases, put_lease));
-    VH_TRY(put_each(engine, engine->changed_txns, put_txn));
+    VH_TRY(put_each(engine, engine->changed_entries, compare_entries, put_entry));
+    VH_TRY(put_each(engine, engine->changed_leases, NULL, put_lease));
+    VH_TRY(put_each(engine, engine->changed_txns, NULL, put_txn));
     engine->root.serial = engine->next->serial;
     engine->root.position += engine->confirms->len > 0;
     vh_commit_put(engine->next, (vh_record_key){VH_TABLE_ROOT}, &engine->root);

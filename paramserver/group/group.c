@@ -1,5 +1,6 @@
 #include "paramserver/group/group.h"
 
+#include "common/order.h"
 #include "paramserver/engine/catalog.h"
 #include "paramserver/engine/lease.h"
 
@@ -33,7 +34,7 @@ bool vh_decision_is_valid(const vh_decision *decision, uint32_t workers)
 static int compare_positions(const void *a, const void *b, void *)
 {
     uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
+    return VH_ORDER(first, second);
 }
 
 static vh_group *add_group(vh_engine *engine, const vh_entry *entry,

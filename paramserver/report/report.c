@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "common/order.h"
 #include "paramserver/engine/state.h"
 #include "paramserver/report/clients.h"
 
@@ -68,7 +69,7 @@ static json_t *totals_of(const vh_reporter *reporter)
 static int compare_floats(const void *a, const void *b)
 {
     float x = *(const float *)a, y = *(const float *)b;
-    return (x > y) - (x < y);
+    return VH_ORDER(x, y);
 }
 
 static json_t *commit_times(const vh_tally *tally)

@@ -7,6 +7,7 @@
 #include "common/formats/checkpoint/pieces.h"
 #include "common/formats/checkpoint/rows.h"
 #include "common/formats/element.h"
+#include "common/order.h"
 
 static void compare_numbers(vh_dtype dtype, const char *a, const char *b, vh_difference *out)
 {
@@ -89,7 +90,7 @@ typedef struct {
 static int compare_ids(const void *a, const void *b)
 {
     int64_t x = ((const placed_id *)a)->id, y = ((const placed_id *)b)->id;
-    return (x > y) - (x < y);
+    return VH_ORDER(x, y);
 }
 
 static vh_status read_by_id(vh_checkpoint *checkpoint, const char *name, const vh_tensor *ids,

@@ -5,6 +5,7 @@
 
 #include "common/formats/checkpoint/state_file.h"
 #include "common/formats/input.h"
+#include "common/order.h"
 
 #define NAME_IN_FOLDER "ckpt"
 #define SHARD_PATTERN "-????\?-of-?????"
@@ -126,7 +127,7 @@ bool vh_series_number(const char *series, const char *member, uint64_t *number)
 
 static int compare_numbers(const void *a, const void *b)
 {
-    return (*(uint64_t *)a > *(uint64_t *)b) - (*(uint64_t *)a < *(uint64_t *)b);
+    return VH_ORDER(*(uint64_t *)a, *(uint64_t *)b);
 }
 
 /* The checkpoints in the folder of `path`. */

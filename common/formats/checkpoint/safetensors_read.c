@@ -4,6 +4,7 @@
 #include "common/formats/checkpoint/reader.h"
 #include "common/formats/checkpoint/safetensors.h"
 #include "common/formats/json.h"
+#include "common/order.h"
 
 static uint32_t crc_at(const char *digits, size_t index)
 {
@@ -40,7 +41,7 @@ static int compare_places(const void *a, const void *b)
     const vh_stored_part *x = *(vh_stored_part *const *)a, *y = *(vh_stored_part *const *)b;
     if (x->offset != y->offset)
         return x->offset < y->offset ? -1 : 1;
-    return (x->size > y->size) - (x->size < y->size);
+    return VH_ORDER(x->size, y->size);
 }
 
 static vh_status check_no_gaps(GPtrArray *parts, uint64_t start, uint64_t end)

@@ -5,6 +5,7 @@
 #include "common/formats/checkpoint/writer.h"
 #include "common/formats/input.h"
 #include "common/formats/json.h"
+#include "common/order.h"
 
 #define DEFAULT_SHARD_BYTES 5000000000U
 #define HEADER_ALIGNMENT 8
@@ -27,7 +28,7 @@ static int compare_widths(const void *a, const void *b)
 static int compare_offsets(const void *a, const void *b)
 {
     const vh_planned_part *x = a, *y = b;
-    return (x->offset > y->offset) - (x->offset < y->offset);
+    return VH_ORDER(x->offset, y->offset);
 }
 
 static json_t *parse_foreign_header(const vh_writer *writer)

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "common/formats/masked_crc.h"
+#include "common/order.h"
 #include "common/varint.h"
 
 #define MAGIC 0xdb4775248b80fb57U
@@ -154,7 +155,7 @@ static int compare_rows(const void *a, const void *b)
 {
     vh_string x = ((const vh_table_row *)a)->key, y = ((const vh_table_row *)b)->key;
     int order = memcmp(x.data, y.data, MIN(x.size, y.size));
-    return order ? order : (x.size > y.size) - (x.size < y.size);
+    return order ? order : VH_ORDER(x.size, y.size);
 }
 
 GString *vh_sorted_table_build(GArray *rows)

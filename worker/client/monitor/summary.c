@@ -1,4 +1,5 @@
 #include "worker/client/monitor/summary.h"
+#include "common/order.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -81,7 +82,7 @@ static char *worker_key(const json_t *worker)
 
 static int compare_numbers(double a, double b)
 {
-    return (a > b) - (a < b);
+    return VH_ORDER(a, b);
 }
 
 static int by_size(const void *first, const void *second)

@@ -1,4 +1,5 @@
 /* Reductions of rows into segments: sorted, unsorted, sparse, and counting. */
+#include "common/order.h"
 #include "worker/kernels/array/move.h"
 #include "worker/kernels/math/convert.h"
 #include "worker/kernels/math/map.h"
@@ -163,7 +164,7 @@ static vh_status sparse(vh_math *m)
 static int compare_indices(const void *a, const void *b)
 {
     int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-    return (x > y) - (x < y);
+    return VH_ORDER(x, y);
 }
 
 /* Makes output 1 of the distinct indices, sorted, and turns each index into its place there. */

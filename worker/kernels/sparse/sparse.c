@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/order.h"
 #include "worker/kernels/array/gather.h"
 #include "worker/kernels/array/move.h"
 #include "worker/kernels/array/shape.h"
@@ -176,7 +177,7 @@ static int compare_entries(const void *a, const void *b, void *context)
         if (sparse->indices[x * rank + i] != sparse->indices[y * rank + i])
             return sparse->indices[x * rank + i] < sparse->indices[y * rank + i] ? -1 : 1;
     }
-    return (x > y) - (x < y);
+    return VH_ORDER(x, y);
 }
 
 /* Makes the chosen entries outputs 0 and 1. */
