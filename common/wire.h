@@ -9,7 +9,7 @@
 #include "varhold/table.h"
 
 /** Changes whenever clients and servers must be upgraded together. */
-#define VH_PROTOCOL 1
+#define VH_PROTOCOL 2
 
 #define VH_MAX_SHARDS 1024
 

@@ -52,6 +52,11 @@ void vh_peer_visit_pins(const vh_peer *peer, vh_pin_visitor *visit, void *contex
     }
 }
 
+static bool reads_live(const vh_job *job)
+{
+    return !job->request->snapshot || job->op_is_live;
+}
+
 static vh_value *reveal(vh_job *job, vh_part *part)
 {
     part->reads++;
@@ -90,7 +95,7 @@ static vh_status pin_all(vh_job *job, const vh_wire_op *op)
 
 vh_status vh_job_find_value(vh_job *job, uint64_t id, vh_value **out)
 {
-    if (!job->request->snapshot) {
+    if (reads_live(job)) {
         vh_part *part;
         VH_TRY(vh_job_find_part(job, id, &part));
         *out = reveal(job, part);
@@ -107,7 +112,7 @@ vh_status vh_job_find_value(vh_job *job, uint64_t id, vh_value **out)
 
 vh_shard_table *vh_job_find_table(const vh_job *job, uint64_t id)
 {
-    if (!job->request->snapshot) {
+    if (reads_live(job)) {
         const vh_part *part = g_hash_table_lookup(job->engine->parts, &id);
         return part ? part->table : NULL;
     }
@@ -202,7 +207,7 @@ static vh_status stat_part(vh_job *job, const vh_wire_op *op)
     vh_value *value;
     VH_TRY(vh_job_find_value(job, op->part, &value));
     vh_part *live = g_hash_table_lookup(job->engine->parts, &op->part);
-    if (live && !job->request->snapshot) {
+    if (live && reads_live(job)) {
         live->version_told = true;
         vh_job_answer_after(job, live->serial);
     }
@@ -221,7 +226,7 @@ static void report_entry(vh_job *job, const vh_entry *entry)
     copy->name = vh_arena_strdup(job->arena, copy->name);
     copy->value.data = vh_arena_copy(job->arena, copy->value.data, copy->value.len);
     VH_WIRE_APPEND(job->arena, job->reply, entries, copy);
-    job->listed_bytes += strlen(copy->name) + copy->value.len;
+    job->other_bytes += strlen(copy->name) + copy->value.len;
     /* No one may build on a variable that a crash could take back. Progress has no generation. */
     if (copy->generation > 0)
         vh_job_answer_after(job, entry->serial);
@@ -254,6 +259,24 @@ static vh_status run_narrowed(vh_job *job, const vh_wire_op *op,
     return status == VH_OK ? vh_payload_add_narrowed(&job->output, &wide) : status;
 }
 
+/* Lets what has been read so far travel while the rest is read, unless it must wait for the disk.
+ */
+static void send_piece(vh_job *job)
+{
+    if (job->output.bytes < VH_CHUNK_BYTES || job->after_serial > job->engine->durable_serial)
+        return;
+    vh_reply piece = VH__WIRE__REPLY__INIT;
+    piece.kind = VH_REPLY(PIECE);
+    piece.id = job->request->id;
+    piece.sizes = g_steal_pointer(&job->reply->sizes);
+    piece.n_sizes = job->reply->n_sizes;
+    vh_peer_send(job->engine, job->peer, &piece, &job->output.message);
+    job->other_bytes += job->output.bytes;
+    job->reply->n_sizes = 0;
+    vh_message_clear(&job->output.message);
+    job->output = (vh_payload){0};
+}
+
 static vh_status run_ops(vh_job *job)
 {
     static vh_status (*const handlers[])(vh_job *, const vh_wire_op *) = {
@@ -266,8 +289,11 @@ static vh_status run_ops(vh_job *job)
     for (size_t i = 0; i < job->request->n_ops; i++) {
         const vh_wire_op *op = job->request->ops[i];
         VH_REQUIRE((size_t)op->kind < G_N_ELEMENTS(handlers) && handlers[op->kind]);
-        if (job->output.bytes + job->listed_bytes > MAX_REPLY_BYTES)
+        if (job->output.bytes + job->other_bytes > MAX_REPLY_BYTES)
             return vh_fail(VH_LIMIT, "a request asks for more than 1 GiB at once");
+        if (job->op_is_live)
+            send_piece(job);
+        job->op_is_live = op->live;
         VH_TRY(op->narrow ? run_narrowed(job, op, handlers[op->kind])
                           : handlers[op->kind](job, op));
     }
@@ -286,10 +312,12 @@ vh_status vh_read_run(vh_job *job)
 vh_status vh_handle_read(vh_job *job)
 {
     const vh_request *request = job->request;
-    bool reads_live =
-        !request->snapshot || (request->n_ops && (request->ops[0]->kind == VH_WIRE_OP(PIN) ||
-                                                  request->ops[0]->kind == VH_WIRE_OP(PIN_ALL)));
-    if (reads_live && vh_job_meets_lock(job, request->ops, request->n_ops))
+    bool meets_live = !request->snapshot;
+    for (size_t i = 0; i < request->n_ops; i++) {
+        const vh_wire_op *op = request->ops[i];
+        meets_live |= op->live || op->kind == VH_WIRE_OP(PIN) || op->kind == VH_WIRE_OP(PIN_ALL);
+    }
+    if (meets_live && vh_job_meets_lock(job, request->ops, request->n_ops))
         return VH_OK;
     return vh_read_run(job);
 }

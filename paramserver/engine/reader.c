@@ -72,7 +72,7 @@ static void count_waiting(const GQueue *jobs, const vh_peer *peer, size_t *count
         const vh_job *job = item->data;
         if (job->peer == peer) {
             ++*count;
-            *bytes += vh_message_bytes(&job->message) + job->output.bytes + job->listed_bytes;
+            *bytes += vh_message_bytes(&job->message) + job->output.bytes + job->other_bytes;
         }
     }
 }

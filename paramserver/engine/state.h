@@ -76,7 +76,8 @@ typedef struct vh_job {
     vh_payload_reader input;
     vh_reply *reply;
     vh_payload output;
-    size_t listed_bytes;   /**< Of the entries in `reply`. */
+    size_t other_bytes;    /**< Of the answer: its entries, and the pieces that have left. */
+    bool op_is_live;       /**< The read at hand goes past the request's snapshot. */
     bool waits;            /**< Set by a handler that has done nothing, to be run again later. */
     uint64_t after_serial; /**< The answer leaves only when this commit is on disk. */
     double arrived, next_doubt;

@@ -267,6 +267,97 @@ static void a_large_assign_reaches_the_disk_once(void **)
     }
 }
 
+enum {
+    GATHERED_ROWS = 3000,
+    ROW_FLOATS = 256,
+    DENSE_FLOATS = 3 << 19
+};
+
+static vh_variable *given_rows(vh_client *client, int partitions)
+{
+    vh_variable *rows;
+    vh_variable_spec spec = {"rows", VH_FLOAT32, {2, {GATHERED_ROWS, ROW_FLOATS}}, {partitions}};
+    assert_ok(vh_client_create(client, &spec, NULL, 0, &rows));
+    return rows;
+}
+
+static vh_tensor *all_ids_backwards(void)
+{
+    vh_tensor *ids;
+    assert_ok(vh_tensor_new(VH_INT64, VH_SHAPE(GATHERED_ROWS), &ids));
+    for (int64_t i = 0; i < GATHERED_ROWS; i++)
+        ((int64_t *)vh_tensor_data(ids))[i] = GATHERED_ROWS - 1 - i;
+    return ids;
+}
+
+/* More requests would need a pin, under which each write copies whole chunks. */
+static void a_large_gather_is_one_request(void **)
+{
+    g_autoptr(vh_sim) sim = sim_new(1, 1);
+    g_autoptr(vh_variable) rows = given_rows(sim_connect(sim), 1);
+    g_autoptr(vh_tensor) value = filled_with(0, vh_variable_shape(rows));
+    float *floats = vh_tensor_data(value);
+    for (int i = 0; i < GATHERED_ROWS * ROW_FLOATS; i++)
+        floats[i] = (float)i;
+    assert_ok(vh_variable_assign(rows, value, 0));
+
+    g_autoptr(vh_tensor) ids = all_ids_backwards();
+    g_autoptr(vh_tensor) gathered = NULL;
+    int before = sim_counts_of(sim)->requests[VH_REQUEST(READ)];
+    assert_ok(vh_variable_gather(rows, ids, &gathered));
+    assert_int_equal(sim_counts_of(sim)->requests[VH_REQUEST(READ)], before + 1);
+    for (size_t i = 0; i < GATHERED_ROWS; i++)
+        assert_memory_equal((float *)vh_tensor_data(gathered) + i * ROW_FLOATS,
+                            floats + (GATHERED_ROWS - 1 - i) * ROW_FLOATS,
+                            sizeof(float[ROW_FLOATS]));
+}
+
+static void add_to_rows_and_dense(vh_sim *sim, void *shared)
+{
+    vh_client *client = sim_connect(sim);
+    g_autoptr(vh_variable) rows = found(client, "rows");
+    g_autoptr(vh_variable) dense = found(client, "dense");
+    g_autoptr(vh_tensor) one = filled_with(1, VH_SCALAR);
+    for (int i = 0; i < 8; i++) {
+        const vh_update both[] = {{VH_ADD, {rows}, one}, {VH_ADD, {dense}, one}};
+        assert_ok(vh_client_update(client, both, 2, NULL, 0));
+    }
+    *(bool *)shared = true;
+}
+
+static void read_rows_and_dense(vh_sim *sim, void *shared)
+{
+    vh_client *client = sim_connect(sim);
+    g_autoptr(vh_variable) rows = found(client, "rows");
+    g_autoptr(vh_variable) dense = found(client, "dense");
+    g_autoptr(vh_tensor) ids = all_ids_backwards();
+    do {
+        vh_read reads[] = {{dense}, {rows, .ids = ids}};
+        assert_ok(vh_client_read(client, reads, 2, 0));
+        assert_true(uniform_value(reads[0].value) == uniform_value(reads[1].value));
+        vh_tensor_free(reads[0].value);
+        vh_tensor_free(reads[1].value);
+    } while (!*(bool *)shared);
+}
+
+static void gathered_rows_and_streamed_values_are_of_one_instant(void **)
+{
+    int lost = 0;
+    for (int servers = 1; servers <= 2; servers++) {
+        g_autoptr(vh_sim) sim = sim_new(servers, servers);
+        vh_client *client = sim_connect(sim);
+        vh_variable_free(given_rows(client, servers));
+        vh_variable_free(given_variable(client, "dense", DENSE_FLOATS, servers));
+        *sim_faults_of(sim) = (sim_faults){.lose = 0.02, .repeat = 0.02};
+        bool written = false;
+        const sim_actor actors[] = {{add_to_rows_and_dense, &written},
+                                    {read_rows_and_dense, &written}};
+        sim_run(sim, actors, 2);
+        lost += sim_counts_of(sim)->lost;
+    }
+    assert_true(lost > 0);
+}
+
 static void an_assign_that_fits_a_message_needs_no_room_for_a_copy(void **)
 {
     g_autoptr(vh_sim) sim = sim_new(1, 1);
@@ -290,6 +381,8 @@ int main(void)
         cmocka_unit_test(a_published_version_is_whole_though_its_publisher_dies),
         cmocka_unit_test(what_dead_clients_and_old_versions_held_is_freed),
         cmocka_unit_test(a_large_assign_reaches_the_disk_once),
+        cmocka_unit_test(a_large_gather_is_one_request),
+        cmocka_unit_test(gathered_rows_and_streamed_values_are_of_one_instant),
         cmocka_unit_test(an_assign_that_fits_a_message_needs_no_room_for_a_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

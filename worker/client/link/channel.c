@@ -181,11 +181,16 @@ static void receive(vh_channel *channel, vh_message *message)
     vh_window_confirm(channel, reply);
     if (reply->kind == VH_REPLY(DOUBT) && reply->doubted)
         vh_verdict_fetch(channel, reply->doubted, reply->home);
-    vh_query *query = reply->kind == VH_REPLY(ANSWER) ? find_query(channel, reply->id) : NULL;
-    if (query) {
+    bool is_piece = reply->kind == VH_REPLY(PIECE);
+    vh_query *query =
+        is_piece || reply->kind == VH_REPLY(ANSWER) ? find_query(channel, reply->id) : NULL;
+    if (!query)
+        return;
+    if (is_piece)
+        vh_query_add_piece(query, g_steal_pointer(&arena), reply, *message);
+    else
         vh_query_finish(query, g_steal_pointer(&arena), reply, *message);
-        *message = (vh_message){0};
-    }
+    *message = (vh_message){0};
 }
 
 void vh_channel_handle(vh_channel *channel, vh_event event)

@@ -25,6 +25,7 @@ void vh_query_free(vh_query *query)
     if (!query)
         return;
     unqueue(query);
+    g_queue_clear_full(&query->pieces, (GDestroyNotify)vh_query_free);
     vh_message_clear(&query->payload.message);
     vh_message_clear(&query->answer);
     vh_arena_free(query->reply_arena);
@@ -79,6 +80,14 @@ void vh_query_finish(vh_query *query, vh_arena *arena, vh_reply *reply, vh_messa
     vh_line_stir(query->owner);
     if (query->detached)
         vh_query_free(query);
+}
+
+void vh_query_add_piece(vh_query *query, vh_arena *arena, vh_reply *reply, vh_message piece)
+{
+    vh_query *part = vh_query_new(query->channel, query->request->kind);
+    vh_query_finish(part, arena, reply, piece);
+    g_queue_push_tail(&query->pieces, part);
+    vh_line_stir(query->owner);
 }
 
 vh_status vh_query_status(const vh_query *query)

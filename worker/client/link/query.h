@@ -15,6 +15,7 @@ typedef struct vh_query {
     vh_reply *reply; /**< NULL if it was lost. */
     vh_arena *reply_arena;
     vh_message answer;
+    GQueue pieces; /**< What came ahead of `answer`, each as a query that is done. */
 } vh_query;
 
 vh_query *vh_query_new(vh_channel *channel, Vh__Wire__Request__Kind kind);
@@ -51,6 +52,9 @@ VH_NODISCARD vh_status vh_query_ask(vh_query *query);
 
 /** For the channel: ends the query with an answer, which it takes over, or with NULL. */
 void vh_query_finish(vh_query *query, vh_arena *arena, vh_reply *reply, vh_message answer);
+
+/** Likewise, for a piece of its answer. */
+void vh_query_add_piece(vh_query *query, vh_arena *arena, vh_reply *reply, vh_message piece);
 
 /** A growing array of queries that frees them. */
 GPtrArray *vh_queries_new(void);

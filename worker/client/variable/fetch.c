@@ -8,6 +8,12 @@
 #define AT_ONCE_BYTES VH_JOINED_FRAME_BYTES
 #define PIECES_IN_FLIGHT 8
 
+/* While a part is pinned, a write copies a whole chunk for each row. So gathers avoid pins. */
+#define ROWS_AT_ONCE_BYTES ((size_t)128 << 20)
+
+/* The server sends each such piece of a gather while it reads the next. */
+#define ROW_PIECE_BYTES (2 * VH_CHUNK_BYTES)
+
 /* A place in a stream: a source, and how much of it is done. */
 typedef struct {
     size_t index, offset;
@@ -18,6 +24,7 @@ typedef struct {
     vh_channel *channel;
     vh_source **sources;
     size_t n_sources, bytes;
+    size_t n_live, live_bytes; /* The first sources: gathers that the first request has whole. */
     uint64_t snapshot;
     bool pinned; /* The snapshot is this stream's own, and still held. */
     position asked, delivered;
@@ -48,12 +55,13 @@ static void advance(position *at, const stream *s, size_t bytes)
 
 /* Asks for about `most` bytes from `offset`, and sets `*bytes` to how many that is. */
 static vh_status ask_for(vh_query *query, const vh_source *source, size_t offset, size_t most,
-                         size_t *bytes)
+                         bool live, size_t *bytes)
 {
     const vh_selection *selection = &source->selection;
     vh_wire_op *op = vh_query_add(query, selection->ids ? VH_WIRE_OP(GATHER) : VH_WIRE_OP(READ));
     op->part = part_of(source);
     op->narrow = source->rounded;
+    op->live = live;
     *bytes = MIN(most, selection->bytes - offset);
     if (selection->ids) {
         size_t row_bytes = selection->bytes / selection->count;
@@ -81,13 +89,16 @@ static vh_status plan_query(stream *s, vh_query **out)
     g_queue_push_tail(&s->queries, query);
     query->request->snapshot = s->snapshot;
     bool first = s->asked.index == 0 && s->asked.offset == 0;
-    for (size_t i = 0; first && s->pinned && i < s->n_sources; i++)
+    for (size_t i = s->n_live; first && s->pinned && i < s->n_sources; i++)
         vh_query_add(query, VH_WIRE_OP(PIN))->part = part_of(s->sources[i]);
-    for (size_t used = 0, bytes;
-         s->asked.index < s->n_sources && (!s->snapshot || used < PIECE_BYTES); used += bytes) {
+    for (size_t used = 0, bytes; s->asked.index < s->n_sources &&
+                                 (!s->snapshot || used < PIECE_BYTES + (first ? s->live_bytes : 0));
+         used += bytes) {
         const vh_source *source = s->sources[s->asked.index];
         size_t most = source->selection.bytes <= AT_ONCE_BYTES ? AT_ONCE_BYTES : PIECE_BYTES;
-        VH_TRY(ask_for(query, source, s->asked.offset, most, &bytes));
+        bool live = s->asked.index < s->n_live;
+        VH_TRY(
+            ask_for(query, source, s->asked.offset, live ? ROW_PIECE_BYTES : most, live, &bytes));
         advance(&s->asked, s, bytes);
     }
     query->request->unpin = s->pinned && s->asked.index == s->n_sources;
@@ -153,12 +164,14 @@ static vh_status name_failure(const stream *s, const vh_query *query, vh_status 
 
 static bool has_answer(const stream *s)
 {
-    return s->queries.head && ((vh_query *)s->queries.head->data)->done;
+    const vh_query *next = s->queries.head ? s->queries.head->data : NULL;
+    return next && (next->done || next->pieces.length > 0);
 }
 
 static vh_status deliver(stream *s)
 {
-    g_autoptr(vh_query) query = g_queue_pop_head(&s->queries);
+    GQueue *pieces = &((vh_query *)s->queries.head->data)->pieces;
+    g_autoptr(vh_query) query = g_queue_pop_head(pieces->length > 0 ? pieces : &s->queries);
     VH_TRY(name_failure(s, query, vh_query_status(query)));
     s->pinned &= !query->request->unpin;
     /* Asking first keeps the server busy during the copy. */
@@ -185,7 +198,7 @@ static vh_status start_at_cut(vh_fetch *f)
     vh_status status = vh_cut_advance(f->cut);
     for (int shard = 0; status == VH_NOT_FOUND && shard < count; shard++) {
         const vh_query *first = f->firsts[shard];
-        if (has_answer(&f->streams[shard]))
+        if (first && first->done)
             VH_TRY(name_failure(&f->streams[shard], first, vh_query_status(first)));
     }
     VH_TRY(status);
@@ -211,22 +224,53 @@ vh_status vh_fetch_advance(vh_fetch *f)
     return waiting ? VH_NOT_YET : VH_OK;
 }
 
+static stream *stream_of(const vh_fetch *f, const vh_source *source)
+{
+    return &f->streams[source->variable->slices[source->slice].shard];
+}
+
+static void add_source(vh_fetch *f, vh_source *source)
+{
+    stream *s = stream_of(f, source);
+    VH_WIRE_APPEND(f->arena, s, sources, source);
+    s->bytes += source->selection.bytes;
+}
+
+static void add_sources(vh_fetch *f, vh_source *sources, size_t count, bool are_live)
+{
+    g_autoptr(GPtrArray) rest = g_ptr_array_new();
+    for (vh_source *source = sources; source < sources + count; source++) {
+        stream *s = stream_of(f, source);
+        if (are_live && source->selection.ids &&
+            s->bytes + source->selection.bytes <= ROWS_AT_ONCE_BYTES) {
+            add_source(f, source);
+            s->n_live = s->n_sources;
+            s->live_bytes = s->bytes;
+        } else {
+            g_ptr_array_add(rest, source);
+        }
+    }
+    for (guint i = 0; i < rest->len; i++)
+        add_source(f, rest->pdata[i]);
+}
+
+static bool is_streamed(const stream *s)
+{
+    return s->bytes - s->live_bytes > AT_ONCE_BYTES;
+}
+
 vh_fetch *vh_fetch_new(vh_client *client, vh_source *sources, size_t count, uint64_t snapshot,
                        bool at_one_cut)
 {
     vh_arena *arena = vh_arena_new();
     vh_fetch *f = vh_arena_alloc(arena, sizeof *f);
     *f = (vh_fetch){client, arena, vh_arena_alloc(arena, client->shard_count * sizeof(stream))};
-    for (size_t i = 0; i < count; i++) {
-        stream *s = &f->streams[sources[i].variable->slices[sources[i].slice].shard];
-        VH_WIRE_APPEND(arena, s, sources, &sources[i]);
-        s->bytes += sources[i].selection.bytes;
-    }
+    add_sources(f, sources, count, !snapshot);
     int involved = 0;
     for (int shard = 0; shard < client->shard_count; shard++) {
         stream *s = &f->streams[shard];
         s->channel = client->shards[shard];
-        s->pinned = !snapshot && s->bytes > AT_ONCE_BYTES;
+        s->pinned = !snapshot && is_streamed(s);
         s->snapshot = s->pinned ? ++client->last_serial : snapshot;
         involved += s->n_sources > 0;
     }
@@ -238,15 +282,17 @@ bool vh_fetch_has_rounds(const vh_fetch *f)
 {
     bool streams = false;
     for (int shard = 0; shard < f->client->shard_count; shard++)
-        streams |= f->streams[shard].bytes > AT_ONCE_BYTES;
+        streams |= is_streamed(&f->streams[shard]);
     return f->needs_cut || streams;
 }
 
 size_t vh_fetch_cost(const vh_fetch *f)
 {
     size_t cost = 0;
-    for (int shard = 0; shard < f->client->shard_count; shard++)
-        cost += MIN(f->streams[shard].bytes, PIECES_IN_FLIGHT * PIECE_BYTES);
+    for (int shard = 0; shard < f->client->shard_count; shard++) {
+        const stream *s = &f->streams[shard];
+        cost += MIN(s->bytes, s->live_bytes + PIECES_IN_FLIGHT * PIECE_BYTES);
+    }
     return cost;
 }
 

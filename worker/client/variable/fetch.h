@@ -1,8 +1,8 @@
 /*
  * Fetching bytes of parts into tensors.
  *
- * What one server has comes in one answer if it is small. Otherwise the first request pins it, and
- * it streams in pieces, with only a few asked for at a time.
+ * What one server has takes one request if it is small, or rows. Otherwise the first request pins
+ * it, and it streams in pieces, with only a few asked for at a time.
  */
 #pragma once
 
