@@ -44,6 +44,7 @@ GOALS = {"mlp": 3, "recsys": 3, "cnn": 2, "keras-mlp": 2, "keras-cnn": 2}
 VARIANTS = {
     "mlp-width-100": MLP._replace(hidden=(100,)),
     "mlp-width-2000": MLP._replace(hidden=(2000,)),
+    "mlp-width-12000": MLP._replace(hidden=(12000,)),
     "mlp-depth-8": MLP._replace(hidden=(200,) * 8),
     "mlp-batch-10": MLP._replace(batch=10),
     "mlp-batch-1000": MLP._replace(batch=1000),

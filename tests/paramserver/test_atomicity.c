@@ -267,6 +267,27 @@ static void a_large_assign_reaches_the_disk_once(void **)
     }
 }
 
+static void steps_of_a_large_model_share_a_commit_and_their_gradients_are_not_stored(void **)
+{
+    size_t bytes = (size_t)34 << 20;
+    g_autoptr(vh_sim) sim = sim_new(1, 1);
+    vh_client *client = sim_connect(sim);
+    vh_optimizer sgd = vh_optimizer_defaults(VH_SGD);
+    sgd.lr = 1;
+    vh_variable_spec spec = {"w", VH_FLOAT32, {1, {(int64_t)bytes / 4}}, {1}, &sgd};
+    g_autoptr(vh_variable) w = NULL;
+    assert_ok(vh_client_create(client, &spec, NULL, 0, &w));
+    g_autoptr(vh_tensor) gradient = filled_with(-1, &spec.shape);
+    for (int step = 0; step < 3; step++)
+        assert_ok(vh_variable_push(w, NULL, gradient, VH_NO_WAIT));
+    assert_true(value_of(w) == 3);
+    sim_crash(sim, 0, 0);
+    assert_ok(vh_client_flush(client));
+    assert_in_range(sim_counts_of(sim)->committed_bytes, bytes, bytes + 65536);
+    sim_crash(sim, 0, 0);
+    assert_true(value_of(w) == 3);
+}
+
 enum {
     GATHERED_ROWS = 3000,
     ROW_FLOATS = 256,
@@ -381,6 +402,7 @@ int main(void)
         cmocka_unit_test(a_published_version_is_whole_though_its_publisher_dies),
         cmocka_unit_test(what_dead_clients_and_old_versions_held_is_freed),
         cmocka_unit_test(a_large_assign_reaches_the_disk_once),
+        cmocka_unit_test(steps_of_a_large_model_share_a_commit_and_their_gradients_are_not_stored),
         cmocka_unit_test(a_large_gather_is_one_request),
         cmocka_unit_test(gathered_rows_and_streamed_values_are_of_one_instant),
         cmocka_unit_test(an_assign_that_fits_a_message_needs_no_room_for_a_copy),

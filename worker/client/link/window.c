@@ -8,6 +8,10 @@
 
 #define WINDOW_BYTES ((size_t)128 << 20)
 
+/* A commit stores the whole model and its slots, so one that follows every step or two is slow. */
+#define WINDOW_STEPS 8
+#define LARGEST_WINDOW_BYTES ((size_t)1 << 30)
+
 /* Roughly the memory of a write's header, and of each op. */
 #define WRITE_COST 1536
 #define OP_COST 256
@@ -124,24 +128,25 @@ void vh_window_hurry(vh_client *client)
 
 typedef struct {
     const vh_client *client;
-    size_t cost;
+    size_t cost, window;
 } room_needed;
 
 static bool has_room(const void *context)
 {
     const room_needed *needed = context;
     size_t used = needed->client->window_bytes;
-    return used == 0 || used + needed->cost <= WINDOW_BYTES;
+    return used == 0 || used + needed->cost <= needed->window;
 }
 
-vh_status vh_window_make_room(vh_client *client, size_t cost)
+vh_status vh_window_make_room(vh_client *client, size_t cost, size_t step_bytes)
 {
     if (client->read_only)
         return vh_fail(VH_DENIED, "the key is read-only");
-    room_needed needed = {client, cost};
+    room_needed needed = {client, cost,
+                          CLAMP(WINDOW_STEPS * step_bytes, WINDOW_BYTES, LARGEST_WINDOW_BYTES)};
     vh_client_catch_up(client);
     client->unhurried_bytes = MIN(client->unhurried_bytes, client->window_bytes);
-    if (client->unhurried_bytes > (has_room(&needed) ? WINDOW_BYTES / 2 : 0))
+    if (client->unhurried_bytes > (has_room(&needed) ? needed.window / 2 : 0))
         vh_window_hurry(client);
     return vh_client_wait(client, has_room, &needed);
 }

@@ -52,8 +52,8 @@ void vh_draft_clear(vh_draft *draft);
 /** What the draft will take of the window. */
 size_t vh_draft_cost(const vh_draft *draft);
 
-/** Waits until the window has room for `cost` more, or is empty. */
-VH_NODISCARD vh_status vh_window_make_room(vh_client *client, size_t cost);
+/** Waits until the window has room for `cost` more, or is empty. Large steps widen it. */
+VH_NODISCARD vh_status vh_window_make_room(vh_client *client, size_t cost, size_t step_bytes);
 
 /**
  * Numbers and sends one write, with the fields of `header`. It takes over the drafts, which may be

@@ -139,10 +139,10 @@ vh_status vh_batch_pass_on_staging(vh_batch *batch, int shard)
     size_t cost = vh_draft_cost(&batch->shards[shard].staging);
     if (cost <= STAGING_BYTES)
         return VH_OK;
-    VH_TRY(vh_window_make_room(batch->client, cost));
+    VH_TRY(vh_window_make_room(batch->client, cost, batch->step_bytes));
     VH_TRY(vh_failure_report(&batch->receipt->failure));
-    /* Staged bytes are written once, so there is nothing to gain by waiting. */
-    send(batch, shard, header_for(VH_FINISH(KEEP), true), batch->receipt);
+    /* Staged values are stored once, so waiting gains nothing. Operands may never have to be. */
+    send(batch, shard, header_for(VH_FINISH(KEEP), batch->operands_staged == 0), batch->receipt);
     return VH_OK;
 }
 
@@ -213,7 +213,7 @@ static extent extent_of(const vh_batch *batch)
 static vh_status get_ready(vh_batch *batch, unsigned flags)
 {
     size_t cost = extent_of(batch).cost;
-    VH_TRY(vh_window_make_room(batch->client, cost));
+    VH_TRY(vh_window_make_room(batch->client, cost, batch->step_bytes));
     VH_TRY(vh_line_make_room(batch->client, cost));
     VH_TRY(vh_failure_report(&batch->receipt->failure));
     return flags & VH_NO_WAIT ? vh_client_take_refusal(batch->client) : VH_OK;

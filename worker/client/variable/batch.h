@@ -20,6 +20,7 @@ typedef struct vh_batch {
     bool urgent;   /**< Someone waits for the outcome. */
     bool averaged; /**< The servers combine its updates with other workers'. */
     size_t inline_bytes;
+    size_t step_bytes; /**< Of its gradients for whole variables. */
     uint64_t operands_staged;
     vh_batch_shard shards[];
 } vh_batch;

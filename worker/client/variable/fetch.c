@@ -10,6 +10,7 @@
 
 /* While a part is pinned, a write copies a whole chunk for each row. So gathers avoid pins. */
 #define ROWS_AT_ONCE_BYTES ((size_t)128 << 20)
+#define READERS_ROWS_AT_ONCE_BYTES ((size_t)32 << 20) /* A server keeps less for a reader. */
 
 /* The server sends each such piece of a gather while it reads the next. */
 #define ROW_PIECE_BYTES (2 * VH_CHUNK_BYTES)
@@ -238,11 +239,11 @@ static void add_source(vh_fetch *f, vh_source *source)
 
 static void add_sources(vh_fetch *f, vh_source *sources, size_t count, bool are_live)
 {
+    size_t most = f->client->read_only ? READERS_ROWS_AT_ONCE_BYTES : ROWS_AT_ONCE_BYTES;
     g_autoptr(GPtrArray) rest = g_ptr_array_new();
     for (vh_source *source = sources; source < sources + count; source++) {
         stream *s = stream_of(f, source);
-        if (are_live && source->selection.ids &&
-            s->bytes + source->selection.bytes <= ROWS_AT_ONCE_BYTES) {
+        if (are_live && source->selection.ids && s->bytes + source->selection.bytes <= most) {
             add_source(f, source);
             s->n_live = s->n_sources;
             s->live_bytes = s->bytes;

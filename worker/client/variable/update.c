@@ -137,9 +137,13 @@ vh_status vh_batch_add_updates(vh_batch *batch, const vh_update *updates, size_t
     g_autoptr(vh_arena) arena = vh_arena_new();
     updating u = {batch, arena};
     for (size_t i = 0; i < count; i++) {
-        VH_TRY(check_update(batch->client, &updates[i], flags));
-        VH_TRY(add_update(&u, &updates[i]));
+        const vh_update *update = &updates[i];
+        VH_TRY(check_update(batch->client, update, flags));
+        if (update->rule >= VH_PUSH && update->operand && !update->ids)
+            batch->step_bytes += vh_tensor_bytes(update->operand);
     }
+    for (size_t i = 0; i < count; i++)
+        VH_TRY(add_update(&u, &updates[i]));
     return VH_OK;
 }
 
