@@ -87,8 +87,9 @@ def bare_machine(meter: Meter, rows: NDArray[np.float32]) -> None:
     order = np.random.default_rng(0).permutation(len(rows))
     meter.python("copy", rows.copy, "Bare")
     meter.python("take rows at random", lambda: rows.take(order, 0), "Bare")
-    with Path("plain").open("wb", buffering=0) as file:
-        meter.python("write and sync", lambda: (file.write(rows.data), os.fsync(file)), "Bare")
+    with meter.timed("Bare: write and sync"), Path("plain").open("wb", buffering=0) as file:
+        file.write(rows.data)
+        os.fsync(file)
     meter.python("read the file", lambda: np.fromfile("plain", np.uint8), "Bare")
 
 

@@ -47,10 +47,10 @@ def burst_of(work: Work) -> Callable[[], object]:
     if work.by_rows:
         shapes = [(work.rows, work.width)] * (2 if work.kind == "adagrad" else 1)
     elif work.kind == "many":
-        shapes = [(work.width,)] * work.count
+        shapes = [(work.width,)] * work.items
     rpc.rpc_sync("server", hold, (shapes,))
     value = torch.ones(work.size // 4)
-    ids = partial(torch.randint, work.rows, (work.count,))
+    ids = partial(torch.randint, work.rows, (work.items,))
     calls: dict[str, Callable[[], tuple[Any, ...]]] = {
         "pipelined": lambda: (assign, (value,)),
         "waiting": lambda: (assign, (value,)),

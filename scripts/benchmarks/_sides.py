@@ -70,7 +70,7 @@ def redis(bench: Bench, labels: Sequence[str]) -> Found:
 
 def line_words(bench: Bench, transport: str, work: Work) -> list[Word]:
     """The command that moves the same bytes as `work`."""
-    ids = ID_BYTES * work.count * work.by_rows
+    ids = ID_BYTES * work.items * work.by_rows
     writes = work.kind in ("pipelined", "waiting", "adagrad")
     sizes = (work.size + ids, HEADER_BYTES) if writes else (ids or HEADER_BYTES, work.size)
     return [BUILD / "bin" / "bench-bare", transport, *sizes, work.burst, budget(bench)]
@@ -92,7 +92,7 @@ def bare(bench: Bench, labels: Sequence[str]) -> Found:
             with bench.folder() as folder:
                 seconds_per_byte = checkpoints.write_plainly(folder / "plain", 256) / (256 * MIB)
             found[label]["Disk"] = {
-                "median": seconds_per_byte * (work.size + ID_BYTES * work.count)
+                "median": seconds_per_byte * (work.size + ID_BYTES * work.items)
             }
     return found
 

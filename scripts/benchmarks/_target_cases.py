@@ -38,14 +38,14 @@ def prepare(client: varhold.Client, label: str, work: Work) -> Case:
         client.delete(earlier, wait=False)
     client.flush()
     if work.by_rows:
-        ones = np.ones((work.rows, work.width), np.float32)
-        client.create(name := "table", ones, optimizer=varhold.Adagrad(0.1))
+        rows = np.ones((work.rows, work.width), np.float32)
+        client.create(name := "table", rows, optimizer=varhold.Adagrad(0.1))
     else:
         ones = np.ones(work.width if work.kind == "many" else work.size // 4, np.float32)
-        for number in range(work.count):
+        for number in range(work.items):
             client.create(name := f"each/{number}", ones, wait=False)
     client.flush()
-    return Case(label, OPERATIONS[work.kind], name, ids=work.count * work.by_rows, burst=work.burst)
+    return Case(label, OPERATIONS[work.kind], name, ids=work.items * work.by_rows, burst=work.burst)
 
 
 def race(starts: list[Callable[[], object]], results: list[Callable[[], Timing]]) -> Timing:

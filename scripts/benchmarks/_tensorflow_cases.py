@@ -25,14 +25,14 @@ Operation = tuple[Any, dict[Any, Any]]  # What to fetch, and for each feed what 
 def operations_of(work: Work) -> list[Operation]:
     """One, or a read and a write for each client of a crowd."""
     if work.by_rows:
-        return [baseline.sparse(work.rows, work.width, work.count)[work.kind]]
+        return [baseline.sparse(work.rows, work.width, work.items)[work.kind]]
     if work.kind == "many":
         with tf.device("/job:ps"):
             ones = tf.ones([work.width])
-            variables = [tf.Variable(ones, use_resource=True) for _ in range(work.count)]
+            variables = [tf.Variable(ones, use_resource=True) for _ in range(work.items)]
             return [([variable.read_value() for variable in variables], {})]
     if work.kind == "crowd":
-        return [each for _ in range(work.count) for each in baseline.dense(work.size).values()]
+        return [each for _ in range(work.items) for each in baseline.dense(work.size).values()]
     verb = "read" if work.kind in ("read", "stream") else "assign"
     return [baseline.dense(work.size)[f"{verb} {work.size}"]]
 

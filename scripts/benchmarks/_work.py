@@ -10,7 +10,7 @@ class Work(NamedTuple):
     kind: str
     size: int  # The bytes of one call's values.
     ratio: float = 0  # The lead over TensorFlow that is wanted, if any.
-    count: int = 1  # The rows or variables that share those bytes, or the clients of a crowd.
+    items: int = 1  # The rows or variables that share those bytes, or the clients of a crowd.
 
     @property
     def burst(self) -> int:
@@ -25,7 +25,7 @@ class Work(NamedTuple):
     @property
     def width(self) -> int:
         """The floats in a row, or in one of many variables."""
-        return self.size // self.count // 4
+        return self.size // self.items // 4
 
     @property
     def rows(self) -> int:
