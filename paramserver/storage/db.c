@@ -20,6 +20,9 @@
 /* From this size on, a transaction is taken to be part of a bulk load. */
 #define LARGE_BYTES ((size_t)8 << 20)
 
+/* A smaller value is kept in the pages of the tree, or next to them. */
+#define LARGE_VALUE_BYTES ((size_t)16 << 10)
+
 /* The file's growth leaves the page cache in steps of this size. */
 #define CACHED_GROWTH ((size_t)16 << 20)
 
@@ -45,7 +48,7 @@ typedef struct {
     MDB_txn *txn;
     MDB_cursor *cursor;
     uint64_t digest;
-    size_t changes, bytes;
+    size_t changes, bytes, large_value_bytes;
     vh_row_file *rows;
 } writer;
 
@@ -68,7 +71,9 @@ static int put(writer *w, const vh_record_key *key, const void *data, size_t siz
         return code;
     w->digest += (uint64_t)sum - (code == MDB_SUCCESS ? vh_stored_checksum(&value) : 0);
     w->changes++;
-    w->bytes += size < 16384 ? 3 * size + 256 : size + 8192; /* With room for part-filled pages. */
+    bool is_large = size >= LARGE_VALUE_BYTES;
+    w->bytes += is_large ? size + 8192 : 3 * size + 256; /* With room for part-filled pages. */
+    w->large_value_bytes += is_large ? size : 0;
     value.mv_size = sizeof sum + size;
     code = mdb_cursor_put(w->cursor, &stored_key, &value, MDB_RESERVE);
     if (code == MDB_SUCCESS) {
@@ -214,14 +219,15 @@ static int finish_large(const vh_db *db, MDB_txn *txn)
 
 /*
  * The engine has these values in memory, so the page cache need not grow by a second copy. A very
- * large transaction may have filled free pages anywhere in the file.
+ * large transaction may have filled free pages anywhere in the file. Small values stay, since
+ * changing one reads its page.
  */
 static void uncache(vh_db *db, const writer *w)
 {
     size_t used = used_bytes(db, &(MDB_stat){0});
     bool everywhere = w->bytes >= TRANSACTION_BYTES / 2 && used > CACHED_FILE_BYTES;
     size_t from = everywhere ? 0 : db->uncached_bytes;
-    if (used < from + CACHED_GROWTH)
+    if (used < from + CACHED_GROWTH || w->large_value_bytes == 0)
         return;
     posix_fadvise(db->fd, (off_t)from, 0, POSIX_FADV_DONTNEED);
     db->uncached_bytes = used;
